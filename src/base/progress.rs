@@ -1,0 +1,14 @@
+//! How long work reports on itself. Only the command line decides how that looks.
+
+pub trait Progress {
+    /// One line about what is happening.
+    fn note(&self, line: &str);
+
+    /// Starts counting `total` steps. The bar ends when it is dropped.
+    fn bar(&self, name: &str, total: usize) -> Box<dyn Bar>;
+}
+
+pub trait Bar {
+    /// One step is done, and it used this many tokens.
+    fn step(&self, tokens: u64);
+}

@@ -1,0 +1,98 @@
+//! Text as it is compared, split and shown, in scripts with and without spaces.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+/// Han, kana and hangul: a character carries about as much as a short word.
+pub fn is_cjk(c: char) -> bool {
+    matches!(c as u32, 0x3040..=0x30FF | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x20000..=0x323AF)
+}
+
+/// Lower case at one width, with runs of white space as one space.
+pub fn fold(text: &str) -> String {
+    let lower = if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.nfkc().collect::<String>().to_lowercase()
+    };
+    lower.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Splits without loss into words, single CJK characters and single other characters.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    let in_word = |c: char| c.is_alphanumeric() && !is_cjk(c);
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let first = rest.chars().next()?;
+        let end =
+            if in_word(first) { rest.find(|c| !in_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
+        let token;
+        (token, rest) = rest.split_at(end);
+        Some(token)
+    })
+}
+
+/// Search terms: folded words, and pairs of neighbouring CJK characters.
+pub fn terms(text: &str) -> Vec<String> {
+    let folded = fold(text);
+    let tokens: Vec<&str> = tokens(&folded).collect();
+    let cjk = |at: usize| tokens.get(at).is_some_and(|token| token.starts_with(is_cjk));
+    let term = |at: usize| match (cjk(at), cjk(at + 1)) {
+        (true, true) => Some(tokens[at..at + 2].concat()),
+        (true, false) if at > 0 && cjk(at - 1) => None,
+        _ => tokens[at].starts_with(char::is_alphanumeric).then(|| tokens[at].to_owned()),
+    };
+    (0..tokens.len()).filter_map(term).collect()
+}
+
+/// Replaces what a terminal would obey, or would show out of order.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let active = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.contains(active) {
+        text.replace("\r\n", "\n").replace(active, "\u{FFFD}").into()
+    } else {
+        text.into()
+    }
+}
+
+/// At most `limit` characters: the start and the end, with the gap marked.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    let length = text.chars().count();
+    if length <= limit {
+        return text.into();
+    }
+    let head: String = text.chars().take(limit * 2 / 3).collect();
+    let tail: String = text.chars().skip(length - limit / 3).collect();
+    format!("{head} [… {} characters left out …] {tail}", length - limit).into()
+}
+
+/// One inert line of at most `limit` characters.
+pub fn line(text: &str, limit: usize) -> String {
+    let joined = inert(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match joined.char_indices().nth(limit) {
+        Some(_) => joined.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
+        None => joined,
+    }
+}
+
+/// A Markdown code block that `text` cannot close.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat((longest + 1).max(3));
+    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// "1 case", "2 cases".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A rough token count, for estimates made before any call.
+pub fn estimate_tokens(text: &str) -> u64 {
+    let cjk = text.chars().filter(|&c| is_cjk(c)).count();
+    (cjk + (text.chars().count() - cjk).div_ceil(4)) as u64
+}

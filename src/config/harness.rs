@@ -1,0 +1,92 @@
+//! `[harness]`
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{List, require};
+use crate::base::Result;
+
+/// Which files make up the harness, and what an editor may do to them. Each component is a list of files,
+/// folders or globs.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HarnessConfig {
+    /// The system prompt. Always on.
+    pub prompt: List<String>,
+    /// What the agent must never do. Always on.
+    pub guardrails: List<String>,
+    /// What the agent should remember. Always on.
+    pub memory: List<String>,
+    /// Guidance on tool use. Always on.
+    pub tools: List<String>,
+    /// Folders of `NAME/SKILL.md`, loaded on demand.
+    pub skills: List<String>,
+    /// Subagent definitions.
+    pub subagents: List<String>,
+    /// Programs that the agent may run.
+    pub scripts: List<String>,
+    /// Hooks in the agent's tool loop.
+    pub plugins: List<String>,
+    /// What editors may change. Default: the components that this executor uses.
+    pub editable: Option<List<String>>,
+    /// A narrower scope for the INV editor.
+    pub editable_inv: Option<List<String>>,
+    /// A narrower scope for the DOM editor.
+    pub editable_dom: Option<List<String>>,
+    /// Paths whose change needs `adopt --approve`. Default: plugins, permission and MCP settings, and
+    /// deletions from guardrails.
+    pub needs_approval: Option<List<String>>,
+    /// The most always-on text, in characters. Default: 24000, or 1.5 times the base if that is more.
+    pub max_prompt_chars: Option<usize>,
+    /// The share of the always-on text that one candidate may delete; 1000 characters are always allowed.
+    pub max_removed: f64,
+    /// The most separate edits in one candidate.
+    pub max_edits: Option<usize>,
+    /// A file with the team's own instructions to the editors.
+    pub brief: Option<String>,
+    /// The branch prefix. A second harness in the repo takes another.
+    pub prefix: String,
+}
+
+impl Default for HarnessConfig {
+    fn default() -> Self {
+        Self {
+            prompt: List::default(),
+            guardrails: List::default(),
+            memory: List::default(),
+            tools: List::default(),
+            skills: List::default(),
+            subagents: List::default(),
+            scripts: List::default(),
+            plugins: List::default(),
+            editable: None,
+            editable_inv: None,
+            editable_dom: None,
+            needs_approval: None,
+            max_prompt_chars: None,
+            max_removed: 0.1,
+            max_edits: None,
+            brief: None,
+            prefix: "harness".into(),
+        }
+    }
+}
+
+impl HarnessConfig {
+    pub(super) fn check(&self) -> Result<()> {
+        let plain = |part: &str| {
+            part.starts_with(char::is_alphanumeric)
+                && part.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+        };
+        require(
+            self.prefix.split('/').all(plain),
+            format_args!("[harness] prefix = {:?} cannot start a branch name", self.prefix),
+            "use letters, digits, `-`, `_` and `/`",
+        )?;
+        require(
+            (0.0..=1.0).contains(&self.max_removed),
+            "[harness] max_removed is not a share",
+            "give a number from 0 to 1, such as 0.1",
+        )
+    }
+}

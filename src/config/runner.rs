@@ -1,0 +1,100 @@
+//! `[executor]` and `[editor]`
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::require;
+use crate::base::Result;
+
+/// A model, an agent or a program.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runner {
+    /// `PROVIDER/NAME`, such as `openai/gpt-5-mini`.
+    pub model: Option<String>,
+    /// An agent with tools. `builtin` needs `model`; for the others it is optional.
+    pub agent: Option<AgentName>,
+    /// A program and its arguments.
+    pub command: Option<Vec<String>>,
+    /// For an executor command: start it once per probe, with JSON Lines in and out.
+    pub batch: bool,
+    /// Another endpoint for the provider's protocol. The provider's standard key is never sent there.
+    pub base_url: Option<String>,
+    /// The environment variable that holds the key.
+    pub api_key_env: Option<String>,
+    /// More HTTP headers.
+    pub headers: BTreeMap<String, String>,
+    /// Passed through in each request, such as `temperature`.
+    pub params: serde_json::Map<String, serde_json::Value>,
+    /// A ceiling on calls at once. Below it, the endpoint's own limit is found by trying.
+    pub concurrency: Option<usize>,
+    /// Seconds for one call, one command or one agent run.
+    pub timeout: Option<f64>,
+    /// US dollars per million tokens.
+    pub price: Option<Price>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentName {
+    Builtin,
+    Claude,
+    Codex,
+    Opencode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// For input read from the provider's cache. Default: the same as `input`.
+    pub cached: Option<f64>,
+}
+
+impl Runner {
+    pub fn is_set(&self) -> bool {
+        self.model.is_some() || self.agent.is_some() || self.command.is_some()
+    }
+
+    /// Whether it is one model call per case, with no tools.
+    pub fn is_plain_model(&self) -> bool {
+        self.model.is_some() && self.agent.is_none() && self.command.is_none()
+    }
+
+    /// Without a model, agent or command of its own, takes the executor's, with its endpoint.
+    pub(super) fn inherit(&mut self, executor: &Self) {
+        if self.is_set() || executor.command.is_some() {
+            return;
+        }
+        self.model.clone_from(&executor.model);
+        self.agent = executor.agent;
+        self.concurrency = self.concurrency.or(executor.concurrency);
+        self.price = self.price.or(executor.price);
+        if self.base_url.is_none() {
+            self.base_url.clone_from(&executor.base_url);
+            self.api_key_env = self.api_key_env.take().or(executor.api_key_env.clone());
+            self.headers = executor.headers.clone().into_iter().chain(self.headers.clone()).collect();
+        }
+    }
+
+    pub(super) fn check(&self, table: &str) -> Result<()> {
+        require(
+            self.command.is_none() || (self.model.is_none() && self.agent.is_none()),
+            format_args!("[{table}] has a command and also a model or agent"),
+            "keep one of them",
+        )?;
+        require(
+            self.command.as_ref().is_none_or(|command| !command.is_empty()),
+            format_args!("[{table}] command is empty"),
+            r#"name a program and its arguments, such as ["python3", "label.py"]"#,
+        )?;
+        require(
+            self.concurrency != Some(0) && self.timeout.is_none_or(|seconds| seconds > 0.0 && seconds < 1e7),
+            format_args!("[{table}] concurrency or timeout is out of range"),
+            "give a positive number, or leave the key out",
+        )
+    }
+}

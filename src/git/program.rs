@@ -1,0 +1,144 @@
+//! What is done by running the user's own `git`.
+
+use std::{
+    io::{Seek, Write},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Output},
+};
+
+use super::{Oid, Repo};
+use crate::{
+    base::{AtPath, Error, Result},
+    record::{File, Files, Mode},
+};
+
+/// Runs git in `folder`, and returns what it printed.
+pub fn git(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    succeeded(args, Command::new("git").current_dir(folder).args(args).output().at("git")?)
+}
+
+fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let message = format!("`git {}` failed: {}", args[0], said.trim());
+    let error = if said.contains("No space left") { Error::stopped(message) } else { Error::input(message) };
+    Err(error.hint("fix what git reports, then run the same command again"))
+}
+
+fn paths(output: &[u8]) -> Vec<String> {
+    String::from_utf8_lossy(output).split_terminator('\0').map(str::to_owned).collect()
+}
+
+impl Repo {
+    /// Runs git in the repo's folder, and returns what it printed, trimmed.
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&git(&self.folder(), args)?).trim().to_owned())
+    }
+
+    /// Runs a command that takes locks. In a process group of its own, and with no pipe to us, it finishes and
+    /// releases them even if we are killed.
+    fn run_to_its_end(&self, args: &[&str]) -> Result<()> {
+        let mut log = tempfile::tempfile().at(std::env::temp_dir())?;
+        let mut command = Command::new("git");
+        command.current_dir(self.folder()).args(args).process_group(0);
+        command.stdout(log.try_clone().at("git")?).stderr(log.try_clone().at("git")?);
+        let mut output = command.output().at("git")?;
+        log.rewind().and_then(|()| std::io::copy(&mut log, &mut output.stderr)).at("git")?;
+        succeeded(args, output).map(drop)
+    }
+
+    /// Moves, makes or deletes a ref, but only if it is now at `old`. Returns whether it was.
+    pub fn swap_ref(&self, name: &str, old: Option<Oid>, new: Option<Oid>) -> Result<bool> {
+        let expected = old.map(String::from).unwrap_or_default();
+        let update = ["update-ref", "-m", "git harness"];
+        let result = match new {
+            Some(new) => self.run_to_its_end(&[&update[..], &[name, &new.to_string(), &expected]].concat()),
+            None => self.run_to_its_end(&[&update[..], &["-d", name, &expected]].concat()),
+        };
+        match result {
+            Ok(()) => Ok(true),
+            Err(_) if self.reference(name)? != old => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Makes a commit object with the user's identity, signed if they sign their commits. No ref moves.
+    pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
+        let mut file = tempfile::tempfile().at(std::env::temp_dir())?;
+        file.write_all(message.as_bytes()).and_then(|()| file.rewind()).at(std::env::temp_dir())?;
+        let ids: Vec<String> = parents.iter().map(Oid::to_string).collect();
+        let tree = tree.to_string();
+        let mut args = vec!["commit-tree", &tree];
+        args.extend(ids.iter().flat_map(|id| ["-p", id]));
+        if self.run(&["config", "--type=bool", "--default=false", "commit.gpgsign"])? == "true" {
+            args.push("-S");
+        }
+        let output =
+            Command::new("git").current_dir(self.folder()).args(&args).stdin(file).output().at("git")?;
+        String::from_utf8_lossy(&succeeded(&args, output)?).trim().to_owned().try_into()
+    }
+
+    /// Fails, before anything is paid for, if git could not make a commit.
+    pub fn require_identity(&self) -> Result<()> {
+        self.run(&["var", "GIT_COMMITTER_IDENT"]).map(drop).map_err(|_| {
+            Error::input("git does not know who you are, so it cannot commit")
+                .hint("run `git config user.name NAME` and `git config user.email ADDRESS`")
+        })
+    }
+
+    /// Moves the checked-out branch forward. Git refuses rather than touch uncommitted or ignored files.
+    pub fn fast_forward(&self, to: Oid) -> Result<()> {
+        let flags =
+            ["--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"];
+        self.run_to_its_end(&[&["merge"], &flags[..], &[&to.to_string()]].concat())
+    }
+
+    /// Whether any worktree has this branch checked out, by its full name.
+    pub fn is_checked_out(&self, name: &str) -> Result<bool> {
+        let listing = self.run(&["worktree", "list", "--porcelain"])?;
+        Ok(listing.lines().any(|line| line.strip_prefix("branch ") == Some(name)))
+    }
+
+    fn list(&self, args: &[&str], within: &[&str]) -> Result<Vec<String>> {
+        let within = within.iter().map(|path| if path.is_empty() { "." } else { path });
+        let start = ["--no-optional-locks", "--literal-pathspecs"].into_iter().chain(args.iter().copied());
+        Ok(paths(&git(&self.folder(), &start.chain(["-z", "--"]).chain(within).collect::<Vec<_>>())?))
+    }
+
+    /// The paths in `within` that are staged, modified or untracked.
+    pub fn uncommitted(&self, within: &[&str]) -> Result<Vec<String>> {
+        let entries =
+            self.list(&["status", "--porcelain", "--no-renames", "--untracked-files=all"], within)?;
+        Ok(entries.iter().filter_map(|entry| entry.get(3..)).map(|path| self.relative(path)).collect())
+    }
+
+    pub fn is_tracked(&self, path: &str) -> bool {
+        self.list(&["ls-files"], &[path]).is_ok_and(|tracked| !tracked.is_empty())
+    }
+
+    /// Like [`Repo::files`], for the working tree: HEAD's files with the uncommitted changes on top.
+    pub fn working_files(&self, roots: &[&str], keep: impl Fn(&str) -> bool) -> Result<Files> {
+        let mut files = match self.resolve("HEAD") {
+            Some(head) => self.files(head, roots, &keep)?,
+            None => Files::default(),
+        };
+        for name in self.uncommitted(roots)?.into_iter().filter(|name| keep(name)) {
+            let path = self.folder().join(&name);
+            if !path.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                files.remove(&name);
+                continue;
+            }
+            let mut file = File::read(&path)?;
+            if file.mode != Mode::Symlink && file.bytes.contains(&b'\r') {
+                // Only git knows which line ends it would store.
+                let blob: Oid = self.run(&["hash-object", "-w", "--", &name])?.try_into()?;
+                file = file.with(self.blob(blob.0)?);
+            }
+            files.insert(name, file);
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,160 @@
+//! Between git's trees and files in memory.
+
+use std::{path::Path, rc::Rc};
+
+use git2::{FileMode, ObjectType, TreeEntry, build::TreeUpdateBuilder};
+
+use super::{Oid, Repo, found, git};
+use crate::{
+    base::Result,
+    record::{Change, File, Files, Mode},
+};
+
+impl Repo {
+    /// A path from the top of the repo, as seen from our folder.
+    pub fn relative(&self, from_top: &str) -> String {
+        let mut folder = self.prefix.as_str();
+        let mut up = String::new();
+        while !from_top.starts_with(folder) {
+            folder = &folder[..folder[..folder.len() - 1].rfind('/').map_or(0, |slash| slash + 1)];
+            up += "../";
+        }
+        up + &from_top[folder.len()..]
+    }
+
+    /// The reverse of [`Repo::relative`].
+    pub fn path_from_top(&self, relative: &str) -> String {
+        let mut parts = Vec::new();
+        for part in self.prefix.split('/').chain(relative.split('/')) {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                name => parts.push(name),
+            }
+        }
+        parts.join("/")
+    }
+
+    pub(super) fn blob(&self, id: git2::Oid) -> Result<Rc<[u8]>> {
+        match found(self.inner.find_blob(id))? {
+            Some(blob) => Ok(blob.content().into()),
+            // A partial clone: only git can fetch what is missing.
+            None => Ok(git(&self.top, &["cat-file", "blob", &id.to_string()])?.into()),
+        }
+    }
+
+    pub(super) fn file(&self, id: git2::Oid, mode: i32) -> Result<File> {
+        let mode = [Mode::Executable, Mode::Symlink, Mode::Submodule]
+            .into_iter()
+            .find(|known| *known as i32 == mode);
+        match mode.unwrap_or(Mode::Plain) {
+            Mode::Submodule => Ok(File { mode: Mode::Submodule, bytes: id.to_string().as_bytes().into() }),
+            mode => Ok(File { mode, bytes: self.blob(id)? }),
+        }
+    }
+
+    pub fn tree(&self, commit: Oid) -> Result<Oid> {
+        Ok(Oid(self.inner.find_commit(commit.0)?.tree_id()))
+    }
+
+    /// The id and mode of the file or folder at `path`.
+    fn entry(&self, commit: Oid, path: &str) -> Result<Option<(git2::Oid, i32)>> {
+        let tree = self.inner.find_commit(commit.0)?.tree()?;
+        let path = self.path_from_top(path);
+        if path.is_empty() {
+            return Ok(Some((tree.id(), FileMode::Tree.into())));
+        }
+        Ok(found(tree.get_path(Path::new(&path)))?.map(|entry| (entry.id(), entry.filemode())))
+    }
+
+    /// Names what is at `roots` without reading it: equal fingerprints mean equal files.
+    pub fn fingerprint(&self, commit: Oid, roots: &[&str]) -> Result<Vec<Option<(Oid, i32)>>> {
+        roots.iter().map(|root| Ok(self.entry(commit, root)?.map(|(id, mode)| (Oid(id), mode)))).collect()
+    }
+
+    /// The names directly inside a folder of a commit.
+    pub fn names(&self, commit: Oid, folder: &str) -> Result<Vec<String>> {
+        let tree = self.entry(commit, folder)?.and_then(|(id, _)| self.inner.find_tree(id).ok());
+        Ok(tree.iter().flatten().map(|entry| name(&entry)).collect())
+    }
+
+    /// One file of a commit.
+    pub fn file_at(&self, commit: Oid, path: &str) -> Result<Option<File>> {
+        let entry = self.entry(commit, path)?.filter(|(_, mode)| *mode != i32::from(FileMode::Tree));
+        entry.map(|(id, mode)| self.file(id, mode)).transpose()
+    }
+
+    /// The files of a commit at or below `roots` that `keep` accepts. The empty root is our whole folder.
+    pub fn files(&self, commit: Oid, roots: &[&str], keep: impl Fn(&str) -> bool) -> Result<Files> {
+        let mut pending = Vec::new();
+        for root in roots {
+            pending.extend(self.entry(commit, root)?.map(|(id, mode)| (self.path_from_top(root), id, mode)));
+        }
+        let mut files = Files::default();
+        while let Some((from_top, id, mode)) = pending.pop() {
+            if mode == i32::from(FileMode::Tree) {
+                let folder = if from_top.is_empty() { from_top } else { from_top + "/" };
+                let tree = self.inner.find_tree(id)?;
+                pending.extend(
+                    tree.iter().map(|entry| (folder.clone() + &name(&entry), entry.id(), entry.filemode())),
+                );
+                continue;
+            }
+            let path = self.relative(&from_top);
+            if keep(&path) && !files.contains_key(&path) {
+                files.insert(path, self.file(id, mode)?);
+            }
+        }
+        Ok(files)
+    }
+
+    /// Every path that differs between two commits, anywhere in the repo.
+    pub fn changed_paths(&self, before: Oid, after: Oid) -> Result<Vec<String>> {
+        let tree = |commit: Oid| self.inner.find_commit(commit.0)?.tree();
+        let diff = self.inner.diff_tree_to_tree(Some(&tree(before)?), Some(&tree(after)?), None)?;
+        let paths = diff
+            .deltas()
+            .filter_map(|delta| Some(self.relative(&delta.new_file().path()?.to_string_lossy())));
+        let mut paths: Vec<String> = paths.collect();
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// The tree of `commit`, or an empty one, with the changes made.
+    pub fn write_tree(&self, commit: Option<Oid>, changes: &[Change]) -> Result<Oid> {
+        let mut tree = match commit {
+            Some(commit) => self.tree(commit)?.0,
+            None => self.inner.treebuilder(None)?.write()?,
+        };
+        // Removals go first, so that a file can take the place of a folder.
+        let (mut removals, mut writes) = (TreeUpdateBuilder::new(), TreeUpdateBuilder::new());
+        for change in changes {
+            let path = self.path_from_top(change.path);
+            let Some(file) = change.after else {
+                if commit.map(|commit| self.entry(commit, change.path)).transpose()?.flatten().is_some() {
+                    removals.remove(path)?;
+                }
+                continue;
+            };
+            let (id, mode) = match file.mode {
+                Mode::Plain => (self.inner.blob(&file.bytes)?, FileMode::Blob),
+                Mode::Executable => (self.inner.blob(&file.bytes)?, FileMode::BlobExecutable),
+                Mode::Symlink => (self.inner.blob(&file.bytes)?, FileMode::Link),
+                Mode::Submodule => (Oid::try_from(file.text().into_owned())?.0, FileMode::Commit),
+            };
+            writes.upsert(path, id, mode)?;
+        }
+        for mut update in [removals, writes] {
+            tree = update.create_updated(&self.inner, &self.inner.find_tree(tree)?)?;
+        }
+        Ok(Oid(tree))
+    }
+}
+
+pub(super) fn name(entry: &TreeEntry) -> String {
+    String::from_utf8_lossy(entry.name_bytes()).into_owned()
+}
+
+pub(super) fn is_tree(entry: &TreeEntry) -> bool {
+    entry.kind() == Some(ObjectType::Tree)
+}

@@ -1,0 +1,211 @@
+//! Which path is which component, and who may edit it.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::Serialize;
+
+use super::Harness;
+use crate::{
+    base::{Error, Result},
+    config::{Config, FILE_NAME, List, OWN_FOLDER},
+    record::{File, Files, Role},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Component {
+    Prompt,
+    Guardrails,
+    Memory,
+    Tools,
+    Skills,
+    Subagents,
+    Scripts,
+    Plugins,
+}
+
+impl Component {
+    /// Its key under `[harness]`.
+    pub fn name(self) -> &'static str {
+        ["prompt", "guardrails", "memory", "tools", "skills", "subagents", "scripts", "plugins"]
+            [self as usize]
+    }
+
+    pub fn is_always_on(self) -> bool {
+        self <= Self::Tools
+    }
+}
+
+/// Files, folders and globs, as the config lists them.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub patterns: Vec<String>,
+    /// Two globs per pattern: the path itself, and all below it.
+    globs: GlobSet,
+}
+
+impl Paths {
+    pub fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let patterns: Vec<String> = patterns.into_iter().map(|pattern| tidy(pattern.as_ref())).collect();
+        let invalid = |error| Error::input(format!("{FILE_NAME}: {error}")).hint("correct the glob");
+        let mut globs = GlobSetBuilder::new();
+        for pattern in &patterns {
+            if pattern.starts_with('/') || pattern.split('/').any(|part| part == "..") {
+                return Err(Error::input(format!("{FILE_NAME}: {pattern} is outside the config's folder"))
+                    .hint(
+                        "use a relative path, and move the config to a folder that holds the whole harness",
+                    ));
+            }
+            for glob in [pattern.clone(), format!("{pattern}/**")] {
+                globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(invalid)?);
+            }
+        }
+        Ok(Self { patterns, globs: globs.build().map_err(invalid)? })
+    }
+
+    pub fn matches(&self, path: &str) -> bool {
+        self.globs.is_match(path)
+    }
+
+    /// The first pattern that matches.
+    fn position(&self, path: &str) -> Option<usize> {
+        self.globs.matches(path).first().map(|glob| glob / 2)
+    }
+
+    /// The part of each pattern before its first wildcard: only these places can hold a match.
+    pub fn roots(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(|pattern| match pattern.find(['*', '?', '[', '{']) {
+            Some(wildcard) => &pattern[..pattern[..wildcard].rfind('/').unwrap_or(0)],
+            None => pattern,
+        })
+    }
+}
+
+fn tidy(path: &str) -> String {
+    let parts: Vec<&str> = path.split(['/', '\\']).filter(|part| !part.is_empty() && *part != ".").collect();
+    let root = if path.starts_with('/') { "/" } else { "" };
+    if parts.is_empty() { "**".into() } else { format!("{root}{}", parts.join("/")) }
+}
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    components: Vec<(Component, Paths)>,
+    /// The components and whatever else is editable.
+    all: Paths,
+    editable: Paths,
+    editable_inv: Option<Paths>,
+    editable_dom: Option<Paths>,
+    /// The config, our own folder, the data and the scorer's files.
+    reserved: Vec<String>,
+}
+
+impl Layout {
+    pub fn new(config: &Config) -> Result<Self> {
+        let harness = &config.harness;
+        let lists = [
+            (Component::Prompt, &harness.prompt),
+            (Component::Guardrails, &harness.guardrails),
+            (Component::Memory, &harness.memory),
+            (Component::Tools, &harness.tools),
+            (Component::Skills, &harness.skills),
+            (Component::Subagents, &harness.subagents),
+            (Component::Scripts, &harness.scripts),
+            (Component::Plugins, &harness.plugins),
+        ];
+        if lists.iter().all(|(_, list)| list.is_empty()) {
+            return Err(Error::input(format!("{FILE_NAME}: [harness] names no files"))
+                .hint(r#"add at least one component, such as prompt = ["prompt.md"]"#));
+        }
+        let used = lists.iter().filter(|(kind, _)| kind.is_always_on() || !config.executor.is_plain_model());
+        let editable = match &harness.editable {
+            Some(list) => Paths::new(list.iter())?,
+            None => Paths::new(used.flat_map(|(_, list)| list.iter()))?,
+        };
+        let narrower =
+            |list: &Option<List<String>>| list.as_ref().map(|list| Paths::new(list.iter())).transpose();
+        let inside = |path: &str| {
+            tidy(&Path::new(path).strip_prefix(&config.root).unwrap_or(Path::new(path)).to_string_lossy())
+        };
+        let reserved =
+            [FILE_NAME, OWN_FOLDER].into_iter().chain(config.data.sources()).chain(harness.brief.as_deref());
+        Ok(Self {
+            all: Paths::new(lists.iter().flat_map(|(_, list)| list.iter()).chain(&editable.patterns))?,
+            components: lists
+                .iter()
+                .map(|(kind, list)| Ok((*kind, Paths::new(list.iter())?)))
+                .collect::<Result<_>>()?,
+            editable,
+            editable_inv: narrower(&harness.editable_inv)?,
+            editable_dom: narrower(&harness.editable_dom)?,
+            reserved: reserved.map(inside).collect(),
+        })
+    }
+
+    pub fn paths(&self, component: Component) -> &Paths {
+        &self.components[component as usize].1
+    }
+
+    /// The places that can hold harness files.
+    pub fn roots(&self) -> Vec<&str> {
+        self.all.roots().collect()
+    }
+
+    /// Whether `path` is never part of a harness, whatever the globs say.
+    pub fn is_reserved(&self, path: &str) -> bool {
+        path.split('/').any(|part| part == ".." || part.eq_ignore_ascii_case(".git"))
+            || self.reserved.iter().any(|reserved| Path::new(path).starts_with(reserved))
+    }
+
+    pub fn contains(&self, path: &str) -> bool {
+        self.all.matches(path) && !self.is_reserved(path)
+    }
+
+    pub fn component(&self, path: &str) -> Option<Component> {
+        self.components.iter().find(|(_, paths)| paths.matches(path)).map(|(component, _)| *component)
+    }
+
+    /// The patterns that bind `role`, for telling an editor.
+    pub fn scope(&self, role: Role) -> &Paths {
+        let narrower = match role {
+            Role::Inv => self.editable_inv.as_ref(),
+            Role::Dom => self.editable_dom.as_ref(),
+            _ => None,
+        };
+        narrower.unwrap_or(&self.editable)
+    }
+
+    pub fn is_editable(&self, path: &str, role: Role) -> bool {
+        self.editable.matches(path) && self.scope(role).matches(path) && !self.is_reserved(path)
+    }
+
+    /// The harness among `files`.
+    pub fn harness(&self, files: &Files) -> Harness {
+        Harness::new(files.filtered(|path| self.contains(path)))
+    }
+
+    /// The files of one component, in the config's order.
+    pub fn files<'a>(&self, files: &'a Files, component: Component) -> Vec<(&'a str, &'a File)> {
+        let own = files.iter().filter(|(path, _)| self.component(path) == Some(component));
+        let mut own: Vec<_> = own.map(|(path, file)| (path.as_str(), file)).collect();
+        own.sort_by_cached_key(|(path, _)| self.paths(component).position(path));
+        own
+    }
+
+    /// The files whose text is in every request, in the order sent.
+    pub fn always_on_files<'a>(&self, files: &'a Files) -> Vec<(&'a str, &'a File)> {
+        let components = self.components.iter().filter(|(component, _)| component.is_always_on());
+        components.flat_map(|(component, _)| self.files(files, *component)).collect()
+    }
+
+    /// The system prompt as it is sent. A link adds nothing: its target is either listed too, or not ours.
+    pub fn always_on(&self, files: &Files) -> String {
+        let texts = self.always_on_files(files).into_iter().filter_map(|(_, file)| file.as_str());
+        texts.map(|text| text.trim_start_matches('\u{FEFF}')).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The size of the always-on text, in characters.
+    pub fn size(&self, files: &Files) -> usize {
+        self.always_on(files).chars().count()
+    }
+}

@@ -1,0 +1,22 @@
+//! A harness: its components, its digest, and how two of them differ or merge.
+
+mod layout;
+mod project;
+
+pub use layout::{Component, Layout, Paths};
+pub use project::Project;
+
+use crate::record::{Digest, Files};
+
+/// One version of the harness. Paths are relative to the config's folder.
+#[derive(Clone, Debug)]
+pub struct Harness {
+    pub files: Files,
+    pub digest: Digest,
+}
+
+impl Harness {
+    pub fn new(files: Files) -> Self {
+        Self { digest: files.digest(), files }
+    }
+}

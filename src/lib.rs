@@ -1,0 +1,11 @@
+//! `git harness`: improve an LLM agent's harness inside its git repository.
+//!
+//! The interface is the command line. `docs/architecture.md` maps the modules.
+
+pub mod base;
+pub mod cases;
+pub mod cli;
+pub mod config;
+pub mod git;
+pub mod harness;
+pub mod record;

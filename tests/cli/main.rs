@@ -1,0 +1,3 @@
+//! The real binary, through real git, in temporary repositories. One test program, so that it links once.
+
+mod support;

@@ -1,0 +1,6 @@
+//! What the tests share.
+#![allow(dead_code)]
+
+mod repo;
+
+pub use repo::*;
