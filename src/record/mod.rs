@@ -3,10 +3,12 @@
 mod attempt;
 mod digest;
 mod files;
+mod trajectory;
 
 pub use attempt::{Attempt, Failure, Ran, Usage, Work};
 pub use digest::Digest;
 pub use files::{Change, File, Files, Mode};
+pub use trajectory::{Call, Source, Step, Trajectory, content_text};
 
 /// The version of what we write to notes, trailers and library entries.
 pub const FORMAT: u32 = 1;
