@@ -1,7 +1,10 @@
 //! A harness: its components, its digest, and how two of them differ or merge.
 
+pub mod diff;
 mod layout;
+pub mod merge;
 mod project;
+pub mod sections;
 
 pub use layout::{Component, Layout, Paths};
 pub use project::Project;
