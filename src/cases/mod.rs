@@ -1,5 +1,7 @@
 //! Cases: labelled rows and agent tasks, and the split between training and held-out ones.
 
+pub mod tasks;
+
 use std::borrow::Cow;
 
 use crate::record::{Digest, Split};
@@ -19,6 +21,7 @@ pub struct Case {
 #[derive(Clone, Debug)]
 pub enum Input {
     Row(Row),
+    Task(Box<tasks::Task>),
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +46,14 @@ impl Case {
                 [only] => only.text.as_str().into(),
                 turns => turns.iter().map(|turn| turn.text.as_str()).collect::<Vec<_>>().join("\n\n").into(),
             },
+            Input::Task(task) => task.instruction.as_str().into(),
+        }
+    }
+
+    pub fn task(&self) -> Option<&tasks::Task> {
+        match &self.input {
+            Input::Task(task) => Some(task),
+            Input::Row(_) => None,
         }
     }
 }

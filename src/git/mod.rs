@@ -1,6 +1,7 @@
 //! The only user of git. libgit2 reads and writes objects; the user's own `git` does all that touches the
 //! working tree, the index, refs, signing or the network.
 
+mod export;
 mod notes;
 mod program;
 mod trees;
@@ -10,6 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use export::{export, start_history};
 pub use notes::NOTES_REF;
 pub use program::git;
 use serde::{Deserialize, Serialize};

@@ -18,7 +18,7 @@ pub fn git(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
     succeeded(args, Command::new("git").current_dir(folder).args(args).output().at("git")?)
 }
 
-fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
+pub(super) fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }

@@ -105,6 +105,9 @@ pub struct Work {
     pub folder: PathBuf,
     /// The paths that the agent made or changed.
     pub files: Vec<String>,
+    /// Made or changed too, but beyond the limits on what is kept.
+    pub left_out: Vec<String>,
+    pub removed: Vec<String>,
     /// The verifier's result.
     pub reward: Option<f64>,
     pub tool_calls: Option<u32>,

@@ -1,7 +1,9 @@
 //! The types that are stored: in git, in the library or in the cache.
 
 mod attempt;
+mod deliverable;
 mod digest;
+mod document;
 mod files;
 mod trajectory;
 
