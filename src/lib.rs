@@ -8,4 +8,5 @@ pub mod cli;
 pub mod config;
 pub mod git;
 pub mod harness;
+pub mod process;
 pub mod record;

@@ -2,6 +2,7 @@
 
 mod error;
 mod progress;
+pub mod secrets;
 pub mod template;
 pub mod text;
 

@@ -9,11 +9,11 @@ use super::List;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxConfig {
-    /// With `false`, those programs run with all of your rights.
+    /// With `false`, those programs can read and write all that you can.
     pub enabled: bool,
     /// The network is open, for model calls. `false` closes it.
     pub network: bool,
-    /// More files and folders that may be read.
+    /// More files and folders that may be read. The data, the verifiers and the git directory stay hidden.
     pub read: List<String>,
     /// More files and folders that may be written.
     pub write: List<String>,

@@ -1,0 +1,127 @@
+//! Other programs: run to their end, confined where a model drives them, and never left behind.
+
+mod child;
+mod grants;
+mod keeper;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+mod platform;
+mod runtime;
+mod sandbox;
+mod scratch;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub use child::{Child, Pipes};
+pub use runtime::interpreter;
+pub use sandbox::Sandbox;
+pub use scratch::Scratch;
+
+use crate::{
+    base::{Result, text},
+    record::Failure,
+};
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub argv: Vec<String>,
+    /// The working directory. In the sandbox it may be written.
+    pub dir: PathBuf,
+    pub stdin: Vec<u8>,
+    /// Set on top of what the program inherits.
+    pub env: Vec<(String, String)>,
+    pub timeout: Duration,
+    /// The most bytes on each of stdout and stderr.
+    pub max_output: usize,
+    /// What the sandbox also lets it read. These are granted as they are, even a verifier.
+    pub read: Vec<PathBuf>,
+    /// What the sandbox also lets it write.
+    pub write: Vec<PathBuf>,
+}
+
+impl Program {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, dir: impl AsRef<Path>) -> Self {
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            dir: dir.as_ref().to_owned(),
+            stdin: Vec::new(),
+            env: Vec::new(),
+            timeout: Duration::from_secs(600),
+            max_output: 32 << 20,
+            read: Vec::new(),
+            write: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Status(i32),
+    Signal,
+    Timeout,
+    TooMuchOutput,
+}
+
+impl End {
+    pub fn failure(self) -> Option<Failure> {
+        match self {
+            Self::Status(0) => None,
+            Self::Status(_) | Self::Signal => Some(Failure::Crashed),
+            Self::Timeout => Some(Failure::Timeout),
+            Self::TooMuchOutput => Some(Failure::TooMuchOutput),
+        }
+    }
+}
+
+/// How a program ended and what it printed, with keys redacted.
+#[derive(Clone, Debug)]
+pub struct Exit {
+    pub end: End,
+    pub stdout: String,
+    pub stderr: String,
+    pub seconds: f64,
+}
+
+impl Exit {
+    pub fn succeeded(&self) -> bool {
+        self.end == End::Status(0)
+    }
+
+    /// "exited with status 1: ...", to follow the program's name in a message.
+    pub fn describe(&self) -> String {
+        let end = match self.end {
+            End::Status(status) => format!("exited with status {status}"),
+            End::Signal => "was killed by a signal".into(),
+            End::Timeout => format!("was stopped after {:.0} s", self.seconds),
+            End::TooMuchOutput => return "printed too much and was stopped".into(),
+        };
+        match [&self.stderr, &self.stdout].into_iter().find(|said| !said.trim().is_empty()) {
+            Some(said) => format!("{end}: {}", text::clip(said.trim(), 1500)),
+            None => end,
+        }
+    }
+}
+
+/// Runs a program that the user wrote, with the user's rights and environment.
+pub async fn run(program: Program) -> Result<Exit> {
+    let (child, pipes) = spawn(&program)?;
+    Ok(child.finish(pipes, &program).await)
+}
+
+/// Like [`run`], for a caller that works the pipes and keeps the time itself.
+pub fn spawn(program: &Program) -> Result<(Child, Pipes)> {
+    Child::start(child::command(&program.argv, program), program, None, || Ok(()))
+}
+
+/// A command from the config, fit to run in any folder: the files that it names below `root` become absolute.
+pub fn resolve(argv: &[String], root: &Path) -> Vec<String> {
+    let resolve = |(at, argument): (usize, &String)| {
+        let on_path = at == 0 && !argument.contains('/') && which::which(argument).is_ok();
+        let path: PathBuf = root.join(argument).components().collect();
+        if !on_path && path.is_file() { path.display().to_string() } else { argument.clone() }
+    };
+    argv.iter().enumerate().map(resolve).collect()
+}
