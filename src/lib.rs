@@ -8,5 +8,6 @@ pub mod cli;
 pub mod config;
 pub mod git;
 pub mod harness;
+pub mod library;
 pub mod process;
 pub mod record;

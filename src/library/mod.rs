@@ -1,0 +1,264 @@
+//! The experience library: what earlier rounds tried, how it measured, and the harness that they chose.
+
+mod compact;
+mod entry;
+mod evidence;
+mod promote;
+mod search;
+mod stored;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+pub use compact::{Compaction, Tidied};
+pub use entry::{Draft, Entry, Facts, Tried};
+pub use promote::Promotion;
+use serde::Serialize;
+
+use crate::{
+    base::{AtPath, Error, Result, text},
+    git::{Oid, Repo},
+    harness::Project,
+    record::{File, Files},
+};
+
+/// Relative to the config.
+pub const FOLDER: &str = ".harness/library";
+const PAGE: &str = "EXPERIENCE.md";
+const SWAP_ATTEMPTS: usize = 100;
+
+/// Where an entry was found.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Tracked,
+    Waiting,
+    Included(PathBuf),
+}
+
+/// How the candidates fared whose editors used an entry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Uses {
+    pub used: usize,
+    pub helped: usize,
+}
+
+pub struct Library {
+    repo: Repo,
+    enabled: bool,
+    prefix: String,
+    /// Newest first, retired ones included.
+    entries: Vec<Entry>,
+    uses: BTreeMap<String, Uses>,
+}
+
+impl Library {
+    /// The working tree's entries, those on the waiting branch, and those of `[library] include`.
+    pub fn open(project: &Project) -> Result<Self> {
+        let config = &project.config;
+        let mut library = Self {
+            repo: Repo::open(&config.root)?,
+            enabled: config.library.enabled,
+            prefix: config.harness.prefix.clone(),
+            entries: Vec::new(),
+            uses: BTreeMap::new(),
+        };
+        if !library.enabled {
+            return Ok(library);
+        }
+        let mut found = read_pages(&library.repo.working_files(&[FOLDER], is_page)?, Origin::Tracked);
+        if let Some(head) = library.repo.resolve("HEAD") {
+            found.extend(read_pages(&library.waiting_files(head, is_page)?, Origin::Waiting));
+        }
+        for path in config.library.include.iter() {
+            found.extend(read_included(&config.root, path)?);
+        }
+        let mut seen = BTreeSet::new();
+        found.retain(|entry| seen.insert(entry.id.clone()));
+        found.sort_by(|a, b| (b.facts.date, b.facts.round, &a.id).cmp(&(a.facts.date, a.facts.round, &b.id)));
+        library.uses = count_uses(&found);
+        library.entries = found;
+        Ok(library)
+    }
+
+    /// Every entry, newest first.
+    pub fn all(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entries that editors are offered, newest first.
+    pub fn live(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.facts.retired.is_none())
+    }
+
+    pub fn uses(&self, entry: &Entry) -> Uses {
+        self.uses.get(&entry.id).copied().unwrap_or_default()
+    }
+
+    /// The entry with this id, or the only one whose id holds it.
+    pub fn find(&self, id: &str) -> Result<&Entry> {
+        let like: Vec<&Entry> = self.entries.iter().filter(|entry| entry.id.contains(id)).collect();
+        let problem = match (like.iter().find(|entry| entry.id == id), &like[..]) {
+            (Some(entry), _) | (None, [entry]) => return Ok(entry),
+            (None, []) => format!("the library has no entry {id}"),
+            (None, several) => format!("{} entries have {id} in their id", several.len()),
+        };
+        Err(Error::input(problem).hint("`git harness library list` shows the ids"))
+    }
+
+    /// The harness that an entry holds, under its real paths.
+    pub fn harness(&self, entry: &Entry) -> Result<Files> {
+        Ok(stored::restore(&self.stored_harness(entry)?))
+    }
+
+    fn stored_harness(&self, entry: &Entry) -> Result<Files> {
+        let folder = format!("{FOLDER}/{}/harness/", entry.id);
+        let root = folder.trim_end_matches('/');
+        let files = match (&entry.origin, self.repo.reference(&self.waiting_ref())?) {
+            (Origin::Included(library), _) => {
+                let folder = library.join(&entry.id).join("harness");
+                return if folder.is_dir() { Files::read(&folder) } else { Ok(Files::default()) };
+            }
+            (Origin::Waiting, Some(tip)) => self.repo.files(tip, &[root], |_| true)?,
+            _ => match self.repo.resolve("HEAD") {
+                Some(head) => self.repo.files(head, &[root], |_| true)?,
+                None => Files::default(),
+            },
+        };
+        let within = |(path, file): (String, File)| Some((path.strip_prefix(&folder)?.to_owned(), file));
+        Ok(files.into_iter().filter_map(within).collect())
+    }
+
+    fn waiting_ref(&self) -> String {
+        format!("refs/heads/{}/library", self.prefix)
+    }
+
+    /// Puts a new entry on the waiting branch, unless it is there or in HEAD already.
+    pub fn store(&self, entry: &Entry) -> Result<()> {
+        if !self.enabled {
+            return Ok(());
+        }
+        let (name, files) = (self.waiting_ref(), entry.files());
+        let page = format!("{FOLDER}/{}/{PAGE}", entry.id);
+        for _ in 0..SWAP_ATTEMPTS {
+            let (head, tip) = (self.repo.head()?, self.repo.reference(&name)?);
+            let parent = tip.unwrap_or(head);
+            if self.repo.file_at(head, &page)?.or(self.repo.file_at(parent, &page)?).is_some() {
+                return Ok(());
+            }
+            if self.repo.is_checked_out(&name)? {
+                return Err(Error::stopped(format!(
+                    "{}/library is checked out, so it cannot move",
+                    self.prefix
+                ))
+                .hint("switch to another branch there, then run the same command again"));
+            }
+            let tree = self.repo.write_tree(Some(parent), &Files::default().changes(&files))?;
+            let commit =
+                self.repo.write_commit(tree, &[parent], &format!("Add library entry {}\n", entry.id))?;
+            if self.repo.swap_ref(&name, tip, Some(commit))? {
+                return Ok(());
+            }
+        }
+        Err(Error::stopped(format!("{name} keeps changing")).hint("run the same command again"))
+    }
+
+    /// The files of the waiting entries that `onto` lacks.
+    pub fn waiting(&self, onto: Oid) -> Result<Files> {
+        self.waiting_files(onto, |_| true)
+    }
+
+    fn waiting_files(&self, onto: Oid, keep: impl Fn(&str) -> bool) -> Result<Files> {
+        let Some(tip) = self.repo.reference(&self.waiting_ref())? else { return Ok(Files::default()) };
+        // What the branch only inherited is not waiting: if `onto` lacks it, somebody deleted it.
+        let mut known = BTreeSet::new();
+        for commit in [Some(onto), self.repo.merge_base(tip, onto)].into_iter().flatten() {
+            known.extend(self.repo.names(commit, FOLDER)?);
+        }
+        let new = self.repo.names(tip, FOLDER)?.into_iter().filter(|id| !known.contains(id));
+        let roots: Vec<String> = new.map(|id| format!("{FOLDER}/{id}")).collect();
+        self.repo.files(tip, &roots.iter().map(String::as_str).collect::<Vec<_>>(), keep)
+    }
+
+    /// Drops the waiting branch once HEAD has all that it holds.
+    pub fn clear_waiting(&self) -> Result<()> {
+        let (name, head) = (self.waiting_ref(), self.repo.head()?);
+        let Some(tip) = self.repo.reference(&name)? else { return Ok(()) };
+        let Some(fork) = self.repo.merge_base(tip, head) else { return Ok(()) };
+        // A person may have committed on the branch, so files are compared and not only ids.
+        for path in self.repo.changed_paths(fork, tip)? {
+            if self.repo.fingerprint(tip, &[&path])? != self.repo.fingerprint(head, &[&path])? {
+                return Ok(());
+            }
+        }
+        if !self.repo.is_checked_out(&name)? {
+            self.repo.swap_ref(&name, Some(tip), None)?;
+        }
+        Ok(())
+    }
+
+    /// One line of the index.
+    pub fn index_line(&self, entry: &Entry) -> String {
+        let mut remarks = vec![entry.result()];
+        let Uses { used, helped } = self.uses(entry);
+        if used > 0 {
+            remarks.push(format!("used {}, helped {helped}", text::count(used, "time")));
+        }
+        if !entry.facts.contradicts.is_empty() {
+            remarks.push(format!("at odds with {}", entry.facts.contradicts.join(", ")));
+        }
+        format!("{}: {} ({})", entry.id, entry.title, text::line(&remarks.join("; "), 200))
+    }
+}
+
+fn page_id(path: &str) -> Option<&str> {
+    let (id, name) = path.strip_prefix(FOLDER)?.strip_prefix('/')?.split_once('/')?;
+    (name == PAGE).then_some(id)
+}
+
+fn is_page(path: &str) -> bool {
+    page_id(path).is_some()
+}
+
+fn read_pages(files: &Files, origin: Origin) -> Vec<Entry> {
+    files.iter().filter_map(|(path, file)| Some(Entry::read(page_id(path)?, file, origin.clone()))).collect()
+}
+
+/// `path` is a folder with a `.harness/library` in it, or a library folder itself.
+fn read_included(root: &Path, path: &str) -> Result<Vec<Entry>> {
+    let folder = root.join(path);
+    if !folder.is_dir() {
+        return Err(Error::input(format!("[library] include: {path} is not a folder"))
+            .hint("clone that repo and give the path of the clone, or take it off the list"));
+    }
+    let folder = Some(folder.join(FOLDER)).filter(|inner| inner.is_dir()).unwrap_or(folder);
+    let mut entries = Vec::new();
+    for child in std::fs::read_dir(&folder).at(&folder)? {
+        let child = child.at(&folder)?;
+        let page = child.path().join(PAGE);
+        if page.is_file() {
+            let origin = Origin::Included(folder.clone());
+            entries.push(Entry::read(&child.file_name().to_string_lossy(), &File::read(&page)?, origin));
+        }
+    }
+    Ok(entries)
+}
+
+/// The uses of a duplicate count for the entry that it was merged into.
+fn count_uses(entries: &[Entry]) -> BTreeMap<String, Uses> {
+    let heirs: BTreeMap<&String, &String> =
+        entries.iter().flat_map(|entry| entry.facts.merged.iter().map(|id| (id, &entry.id))).collect();
+    let mut uses = BTreeMap::<String, Uses>::new();
+    for tried in entries.iter().flat_map(|entry| &entry.facts.tried) {
+        let ids: BTreeSet<&String> =
+            tried.used.iter().map(|id| heirs.get(id).copied().unwrap_or(id)).collect();
+        for id in ids {
+            let uses = uses.entry(id.clone()).or_default();
+            uses.used += 1;
+            uses.helped += usize::from(tried.helped());
+        }
+    }
+    uses
+}
