@@ -2,6 +2,7 @@
 //!
 //! The interface is the command line. `docs/architecture.md` maps the modules.
 
+pub mod agent;
 pub mod base;
 pub mod cases;
 pub mod cli;

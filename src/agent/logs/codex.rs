@@ -1,0 +1,108 @@
+//! Codex. Its stream leaves out the calls that a rule or hook blocked; its rollout files hold them all.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::{Log, Reported, events, note, text};
+use crate::record::{Call, Source, Usage, content_text};
+
+/// A rollout has no error flag, only the words that the model was shown before any output.
+static FAILED: LazyLock<Regex> = LazyLock::new(|| {
+    let patterns = [
+        r"(?m)^(Process exited with code|Exit code:) -?[1-9]",
+        r#""exit_code":\s*-?[1-9]"#,
+        r"\A(unsupported (custom tool )?call|failed to parse|aborted|Script failed|\w+ (verification )?failed)",
+        r"\A(Command|Tool call) blocked",
+    ];
+    Regex::new(&patterns.join("|")).expect("the patterns are valid")
+});
+static STATUS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"status"?:? ?([45]\d\d)\b"#).expect("the pattern is valid"));
+
+pub fn parse(log_text: &str) -> Log {
+    let mut log = Log::new("codex");
+    for event in events(log_text) {
+        let payload = &event["payload"];
+        match text(&event["type"]) {
+            "thread.started" => note(&mut log.trajectory.session, &event["thread_id"]),
+            "item.completed" => streamed_item(&mut log, &event["item"]),
+            "turn.completed" => log.trajectory.usage += usage(&event["usage"]),
+            "turn.failed" => {
+                let message = text(&event["error"]["message"]);
+                let status = STATUS.captures(message).and_then(|found| found[1].parse().ok());
+                log.error = Some(Reported { status, message: message.into() });
+            }
+            "session_meta" => {
+                note(&mut log.trajectory.session, &payload["id"]);
+                note(&mut log.trajectory.version, &payload["cli_version"]);
+            }
+            "turn_context" => note(&mut log.trajectory.model, &payload["model"]),
+            "response_item" => saved_item(&mut log, payload),
+            "event_msg" if payload["info"]["total_token_usage"].is_object() => {
+                log.trajectory.usage = usage(&payload["info"]["total_token_usage"]);
+            }
+            _ => {}
+        }
+    }
+    log
+}
+
+fn streamed_item(log: &mut Log, item: &Value) {
+    let (name, arguments, result) = match text(&item["type"]) {
+        "agent_message" => return log.say(text(&item["text"])),
+        "reasoning" => return log.think(text(&item["text"])),
+        "command_execution" => {
+            ("exec_command", json!({ "cmd": item["command"] }), &item["aggregated_output"])
+        }
+        "file_change" => ("apply_patch", json!({ "changes": item["changes"] }), &item["status"]),
+        "mcp_tool_call" => (text(&item["tool"]), item["arguments"].clone(), &item["result"]["content"]),
+        "collab_tool_call" => (text(&item["tool"]), json!({ "prompt": item["prompt"] }), &item["status"]),
+        "web_search" => ("web_search", json!({ "query": item["query"] }), &item["status"]),
+        _ => return,
+    };
+    let call = Call::new(text(&item["id"]), name, arguments);
+    let failed = matches!(text(&item["status"]), "failed" | "declined");
+    log.step().calls.push(Call { result: Some(content_text(result)), failed, ..call });
+}
+
+fn saved_item(log: &mut Log, item: &Value) {
+    let (id, name) = (text(&item["call_id"]), text(&item["name"]));
+    match text(&item["type"]) {
+        "message" => {
+            let said = content_text(&item["content"]);
+            // The CLI sends its own context in the user's name.
+            let injected = ["<environment_context>", "<user_instructions>", "# AGENTS.md instructions"];
+            match text(&item["role"]) {
+                "assistant" => log.say(&said),
+                "user" if !injected.iter().any(|start| said.starts_with(start)) => {
+                    log.hear(Source::User, &said)
+                }
+                _ if !log.trajectory.steps.is_empty() => log.hear(Source::System, &said),
+                _ => {}
+            }
+        }
+        "reasoning" => log.think(&content_text(&item["summary"])),
+        "function_call" => {
+            let arguments = serde_json::from_str(text(&item["arguments"]));
+            log.step().calls.push(Call::new(id, name, arguments.unwrap_or(item["arguments"].clone())));
+        }
+        "custom_tool_call" => log.step().calls.push(Call::new(id, name, json!({ "input": item["input"] }))),
+        "function_call_output" | "custom_tool_call_output" => {
+            let result = content_text(&item["output"]);
+            let failed = FAILED.is_match(result.split("\nOutput:").next().unwrap_or_default());
+            log.trajectory.answer_call(id, result, failed);
+        }
+        _ => {}
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    Usage {
+        input: usage["input_tokens"].as_u64(),
+        cached: usage["cached_input_tokens"].as_u64(),
+        output: usage["output_tokens"].as_u64(),
+        usd: None,
+    }
+}

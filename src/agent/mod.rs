@@ -1,0 +1,3 @@
+//! Agents: the one tool loop, the built-in agent, the agent CLIs and the ready plugins.
+
+pub mod logs;
