@@ -12,3 +12,4 @@ pub mod harness;
 pub mod library;
 pub mod process;
 pub mod record;
+pub mod validate;

@@ -42,6 +42,17 @@ pub struct HarnessConfig {
     pub max_removed: f64,
     /// The most separate edits in one candidate.
     pub max_edits: Option<usize>,
+    /// Headings of sections that may be added to, but whose content stays. A code fence or quote marks around
+    /// the content may change.
+    pub protect: List<String>,
+    /// Regular expressions. What they match must stay word for word, as must all between a line with
+    /// `harness:protect` and one with `harness:end`.
+    pub protect_patterns: List<String>,
+    /// The share of a case that new text must repeat to count as a copy of it.
+    pub copy_threshold: f64,
+    /// Commands that must pass on each candidate, such as `[["python3", "lint.py"]]`. They run in a copy of the
+    /// repo without the data.
+    pub check: Vec<Vec<String>>,
     /// A file with the team's own instructions to the editors.
     pub brief: Option<String>,
     /// The branch prefix. A second harness in the repo takes another.
@@ -66,6 +77,10 @@ impl Default for HarnessConfig {
             max_prompt_chars: None,
             max_removed: 0.1,
             max_edits: None,
+            protect: List::default(),
+            protect_patterns: List::default(),
+            copy_threshold: 0.7,
+            check: Vec::new(),
             brief: None,
             prefix: "harness".into(),
         }
@@ -82,6 +97,16 @@ impl HarnessConfig {
             self.prefix.split('/').all(plain),
             format_args!("[harness] prefix = {:?} cannot start a branch name", self.prefix),
             "use letters, digits, `-`, `_` and `/`",
+        )?;
+        require(
+            self.copy_threshold > 0.0 && self.copy_threshold <= 1.0,
+            "[harness] copy_threshold is not a share",
+            "give a number above 0 and up to 1, such as 0.7",
+        )?;
+        require(
+            self.check.iter().all(|command| !command.is_empty()),
+            "[harness] check holds an empty command",
+            r#"give each as a program and its arguments, such as [["python3", "lint.py"]]"#,
         )?;
         require(
             (0.0..=1.0).contains(&self.max_removed),

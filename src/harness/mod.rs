@@ -1,11 +1,13 @@
 //! A harness: its components, its digest, and how two of them differ or merge.
 
+mod code;
 pub mod diff;
 mod layout;
 pub mod merge;
 mod project;
 pub mod sections;
 
+pub use code::{Code, Export};
 pub use layout::{Component, Layout, Paths};
 pub use project::Project;
 

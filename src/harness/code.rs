@@ -1,0 +1,173 @@
+//! The repo as a user's command sees it: the working tree, without the data, and with any version of the harness.
+
+use std::{
+    fs,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+};
+
+use super::{Component, Harness, Project};
+use crate::{
+    base::{AtPath, Result},
+    config::{FILE_NAME, OWN_FOLDER},
+    git::git,
+    process::{self, Child, Exit, Pipes, Program, Sandbox, Scratch},
+    record::{Digest, File, Files, Mode},
+};
+
+/// A larger file is linked instead of copied, and known by its size and time.
+const LARGE_FILE: u64 = 16 << 20;
+
+/// The ignored folders that stay readable in the sandbox.
+const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
+
+/// One command and all that it runs on but the harness. It is read once, so later edits do not reach a run.
+pub struct Code {
+    /// Changes with the command and the code, committed or not; never with the harness, the data or the library.
+    pub digest: Digest,
+    /// By their paths from the top of the repo.
+    files: Files,
+    /// The targets of links in `files` that the sandbox lets through.
+    readable: Vec<PathBuf>,
+    argv: Vec<String>,
+    top: PathBuf,
+    /// The config's folder, from the top.
+    prefix: String,
+    /// Set if the command may run what an editor wrote.
+    sandbox: Option<Sandbox>,
+}
+
+impl Code {
+    pub fn read(project: &Project, command: &[String]) -> Result<Self> {
+        let Project { config, layout, repo } = project;
+        let top = repo.top();
+        let argv = process::resolve(command, &repo.folder());
+        let data: Vec<PathBuf> =
+            config.data.sources().flat_map(|path| config.root.join(path).canonicalize()).collect();
+        let is_code = |name: &str| {
+            let ours = |part| [FILE_NAME, OWN_FOLDER, ".git", "__pycache__"].contains(&part);
+            !name.split('/').any(ours)
+                && !layout.contains(&repo.relative(name))
+                && !data
+                    .iter()
+                    .any(|data| top.join(name).starts_with(data) || data.starts_with(top.join(name)))
+        };
+        let (mut files, mut readable, mut stamps) = (Files::default(), Vec::new(), Vec::new());
+        let mut pending = list(top, &["--cached"])?;
+        pending.extend(list(top, &["--others"])?.into_iter().filter(|name| !is_our_output(&top.join(name))));
+        let ignored = list(top, &["--others", "--ignored", "--directory"])?;
+        for path in argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()) {
+            match path.strip_prefix(top).ok().filter(|name| !name.starts_with("..")) {
+                // An ignored script must run from the copy too, or it would find the working tree's harness.
+                Some(name) => pending.extend(ignored.iter().find(|ignored| name == *ignored).cloned()),
+                None => stamps.push(stamp(path)?),
+            }
+        }
+        while let Some(name) = pending.pop() {
+            let path = top.join(&name);
+            match path.symlink_metadata() {
+                // A submodule, or another repo inside this one.
+                Ok(found) if found.is_dir() && path.join(".git").exists() => {
+                    pending.extend(
+                        list(&path, &["--cached", "--others"])?.iter().map(|inner| format!("{name}/{inner}")),
+                    );
+                }
+                Ok(found) if !is_code(&name) || !(found.is_file() || found.is_symlink()) => {}
+                Ok(found) if found.len() > LARGE_FILE => {
+                    stamps.push(stamp(&path)?);
+                    files.insert(name, link(&path));
+                    readable.push(path);
+                }
+                Ok(_) => drop(files.insert(name, File::read(&path)?)),
+                Err(_) => {}
+            }
+        }
+        let copied = files.filtered(|name| !readable.contains(&top.join(name))).digest();
+        let digest = Digest::of_json(&(command, copied, stamps));
+        for name in ignored.into_iter().filter(|name| is_code(name)) {
+            let path = top.join(&name);
+            // Git also lists a folder, beside its files, if all in it is ignored.
+            if !Path::new(&name).ancestors().any(|above| files.contains_key(&*above.to_string_lossy())) {
+                readable
+                    .extend(DEPENDENCIES.iter().any(|folder| path.ends_with(folder)).then(|| path.clone()));
+                files.insert(name, link(&path));
+            }
+        }
+        let runs_edits = [Component::Scripts, Component::Plugins, Component::Skills]
+            .iter()
+            .any(|&component| !layout.paths(component).patterns.is_empty());
+        let sandbox = runs_edits.then(|| Sandbox::new(config, repo));
+        Ok(Self { digest, files, readable, argv, top: top.to_owned(), prefix: repo.prefix().into(), sandbox })
+    }
+
+    /// A fresh copy, so that nothing which a command stores for one harness reaches another.
+    pub fn export(&self, harness: &Harness) -> Result<Export> {
+        let scratch = Scratch::new("code")?;
+        let root: PathBuf = scratch.path().join(&self.prefix).components().collect();
+        self.files.write(scratch.path())?;
+        harness.files.write(&root)?;
+        let is_copied = |name: &Path| {
+            let copy = scratch.path().join(name);
+            copy.canonicalize().is_ok_and(|real| real.starts_with(scratch.path()))
+        };
+        let argv = self.argv.iter().map(|word| match Path::new(word).strip_prefix(&self.top) {
+            Ok(name) if is_copied(name) => scratch.path().join(name).display().to_string(),
+            _ => word.clone(),
+        });
+        let mut program = Program::new(argv, &root);
+        program.env.push(("HARNESS_DIR".into(), root.display().to_string()));
+        program.read = self.readable.iter().cloned().chain([scratch.path().to_owned()]).collect();
+        Ok(Export { _scratch: scratch, program, sandbox: self.sandbox.clone() })
+    }
+}
+
+/// The code with one harness in place.
+pub struct Export {
+    _scratch: Scratch,
+    program: Program,
+    sandbox: Option<Sandbox>,
+}
+
+impl Export {
+    /// The command, set to run in the copy of the config's folder.
+    pub fn program(&self) -> Program {
+        self.program.clone()
+    }
+
+    pub async fn spawn(&self, program: &Program) -> Result<(Child, Pipes)> {
+        match &self.sandbox {
+            Some(sandbox) => sandbox.spawn(program).await,
+            None => process::spawn(program),
+        }
+    }
+
+    pub async fn run(&self, program: Program) -> Result<Exit> {
+        let (child, pipes) = self.spawn(&program).await?;
+        Ok(child.finish(pipes, &program).await)
+    }
+}
+
+fn list(folder: &Path, which: &[&str]) -> Result<Vec<String>> {
+    let listing = git(folder, &[&["ls-files", "-z", "--exclude-standard"], which].concat())?;
+    let listing = String::from_utf8_lossy(&listing);
+    Ok(listing.split_terminator('\0').map(|name| name.trim_end_matches('/').to_owned()).collect())
+}
+
+fn link(target: &Path) -> File {
+    File { mode: Mode::Symlink, bytes: target.as_os_str().as_bytes().into() }
+}
+
+fn stamp(path: &Path) -> Result<Digest> {
+    let found = path.metadata().at(path)?;
+    Ok(match found.len() {
+        0..=LARGE_FILE => Digest::of([fs::read(path).at(path)?]),
+        size => Digest::of_json(&(size, found.mtime(), found.mtime_nsec())),
+    })
+}
+
+/// A log, or the file that our own output is sent to: it changes with every run, and must not empty the cache.
+fn is_our_output(path: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    path.extension().is_some_and(|extension| extension == "log")
+        || ["/dev/stdout", "/dev/stderr"].iter().any(|stream| identity(Path::new(stream)) == identity(path))
+}

@@ -1,0 +1,156 @@
+//! Case text where it must not be: copied into the harness, or quoted in what gets committed.
+
+use std::{
+    borrow::Cow,
+    cell::LazyCell,
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    Author, Rule, Violation,
+    overlap::{Hit, Index, Overlap},
+    words::{self, Break, WORD, Word},
+};
+use crate::{
+    cases::{Case, Cases, Input},
+    record::{Files, Split},
+};
+
+/// What can be copied, and the least weight at which it is more than a common phrase: a whole text, one line or
+/// item of it, or one long sentence.
+const PARTS: [(Break, usize); 3] =
+    [(Break::Text, 5 * WORD), (Break::Line, 6 * WORD), (Break::Sentence, 10 * WORD)];
+/// A copy that is not exact shares at least this much.
+const PHRASE: usize = 6 * WORD;
+
+/// A part of a case that the text repeats.
+struct Repeat<'a> {
+    case: &'a Case,
+    part: Vec<Word>,
+    overlaps: Vec<Overlap>,
+    /// How many cases have this same part; 0 once it is the whole of one.
+    cases: usize,
+}
+
+/// What an executor is given, and the expected output unless that is the name of a class.
+fn texts<'a>(cases: &Cases, case: &'a Case) -> Vec<Cow<'a, str>> {
+    let mut texts = vec![case.text()];
+    if let Input::Row(row) = &case.input {
+        texts.extend(row.fields.values().filter_map(|field| field.as_str()).map(Cow::from));
+    }
+    if cases.classes.is_empty() {
+        texts.extend(case.expected.iter().map(Cow::from));
+    }
+    texts.dedup();
+    texts
+}
+
+/// Calls `visit` with each text that has two words in a row in common with the index.
+fn stream<'a>(cases: &'a Cases, index: &Index, mut visit: impl FnMut(&'a Case, &[Word], &[Hit])) {
+    for case in &cases.all {
+        for text in texts(cases, case) {
+            let words = words::split(&text);
+            let hits = index.hits(&words);
+            if !hits.is_empty() {
+                visit(case, &words, &hits);
+            }
+        }
+    }
+}
+
+/// The parts of the cases that the index repeats, without those that a template puts into many cases.
+fn repeats<'a>(
+    cases: &'a Cases,
+    threshold: f64,
+    index: &Index,
+    wanted: impl Fn(&Case) -> bool,
+) -> Vec<Repeat<'a>> {
+    let mut found = FxHashMap::<u64, Repeat>::default();
+    stream(cases, index, |case, words, hits| {
+        for (level, least) in PARTS.into_iter().filter(|_| wanted(case)) {
+            let mut start = 0;
+            for part in words.chunk_by(|_, next| next.after < level) {
+                let range = start..start + part.len();
+                start = range.end;
+                let (weight, is_whole) = (words::weight(part), part.len() == words.len());
+                let seen_above =
+                    part[0].after > level && words.get(start).is_none_or(|next| next.after > level);
+                if weight < least || seen_above {
+                    continue;
+                }
+                if let Some(known) = found.get_mut(&words::hash(part)) {
+                    known.cases = if is_whole || known.cases == 0 { 0 } else { known.cases + 1 };
+                    continue;
+                }
+                let needed = ((weight as f64 * threshold).ceil() as usize).max(PHRASE.min(weight));
+                let overlaps = index.overlaps(words, hits, range, needed);
+                if !overlaps.is_empty() {
+                    let repeat =
+                        Repeat { case, part: part.to_vec(), overlaps, cases: usize::from(!is_whole) };
+                    found.insert(words::hash(part), repeat);
+                }
+            }
+        }
+    });
+    found.into_values().filter(|repeat| repeat.cases <= (cases.all.len() / 5).max(2)).collect()
+}
+
+/// The new lines that repeat a case more fully than the old files did.
+pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, after: &Files) -> Vec<Violation> {
+    let old: String = before.values().map(|file| file.text() + "\n").collect();
+    let old_lines: HashSet<&str> = old.lines().collect();
+    let (mut new, mut origins) = (String::new(), Vec::new());
+    for change in before.changes(after) {
+        for (at, line) in change.texts().1.lines().enumerate().filter(|(_, line)| !old_lines.contains(line)) {
+            origins.push((new.len(), change.path, at + 1));
+            new.extend([line, "\n"]);
+        }
+    }
+    if new.is_empty() {
+        return Vec::new();
+    }
+    let base = LazyCell::new(|| Index::new(&old));
+    let mut lines = BTreeMap::new();
+    for Repeat { case, part, overlaps, .. } in repeats(cases, threshold, &Index::new(&new), |_| true) {
+        let hits = base.hits(&part);
+        for overlap in overlaps {
+            if base.overlaps(&part, &hits, 0..part.len(), overlap.weight).is_empty() {
+                let middle = overlap.range.start.midpoint(overlap.range.end);
+                let (_, path, line) = origins[origins.partition_point(|origin| origin.0 <= middle) - 1];
+                let closest = lines.entry((path, line)).or_default();
+                *closest = (overlap.weight, case.id.as_str()).max(*closest);
+            }
+        }
+    }
+    let violation = |((path, line), (_, id)): ((&str, usize), (usize, &str))| {
+        // An editor gets the same words for every case, so they say nothing of one that is held out.
+        let case = if author == Author::Person { format!("case {id}") } else { "a case".into() };
+        let remedy = "state the general rule in your own words, or make up an example of your own";
+        Rule::Copy.broken(path, format!("this repeats the text of {case}"), remedy).at(line)
+    };
+    lines.into_iter().map(violation).collect()
+}
+
+/// The bytes of `text` that quote a case, in order. If case text is `shared`, only copies of held-out cases
+/// count. If not, so does any phrase, and three words that are a whole case or stand in quotation marks.
+pub fn quotes(cases: &Cases, threshold: f64, shared: bool, text: &str) -> Vec<Range<usize>> {
+    let index = Index::new(text);
+    let repeats = repeats(cases, threshold, &index, |case| !shared || case.split == Split::Holdout);
+    let overlaps = repeats.into_iter().flat_map(|repeat| repeat.overlaps);
+    let mut ranges: HashSet<_> = overlaps.map(|overlap| overlap.range).collect();
+    if !shared {
+        stream(cases, &index, |_, words, hits| {
+            let least = PHRASE.min(words::weight(words));
+            let quoted =
+                |run: &Overlap| text[..run.range.start].ends_with(['"', '\'', '`', '“', '‘', '「', '『']);
+            let runs = index.shared_runs(words, hits).into_iter();
+            ranges.extend(runs.filter(|run| run.weight >= least || quoted(run)).map(|run| run.range));
+        });
+    }
+    let mut ranges: Vec<_> = ranges.into_iter().collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges
+}

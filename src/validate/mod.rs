@@ -1,0 +1,202 @@
+//! The rules that a change to the harness must keep. `docs/rules.md` says which bind whom.
+
+mod commands;
+mod copies;
+mod findings;
+mod form;
+mod overlap;
+mod protected;
+mod scope;
+mod size;
+mod words;
+
+use std::{cell::OnceCell, ops::Range};
+
+pub use findings::{Findings, Rule, Violation};
+use protected::Protection;
+pub use protected::example_sections;
+pub use size::default_cap;
+
+use crate::{
+    base::{Result, secrets},
+    cases::Cases,
+    config::OWN_FOLDER,
+    git::Oid,
+    harness::{Project, diff::Edits},
+    record::{Files, Role},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    /// Whoever writes a candidate, a person included.
+    Editor(Role),
+    /// Someone's ordinary commit or pull request.
+    Person,
+    Trim,
+    /// An editor in `solve`, whose harness is made for one task.
+    Solver(Role),
+}
+
+impl Author {
+    /// The role whose scope binds this author.
+    fn role(self) -> Option<Role> {
+        match self {
+            Self::Editor(role) | Self::Solver(role) => Some(role),
+            Self::Trim => Some(Role::Undivided),
+            Self::Person => None,
+        }
+    }
+
+    fn makes_small_edits(self) -> bool {
+        matches!(self, Self::Editor(_) | Self::Solver(_))
+    }
+
+    fn may_copy(self) -> bool {
+        matches!(self, Self::Solver(_))
+    }
+}
+
+pub struct Validator<'a> {
+    project: &'a Project,
+    /// Without them there is no copy check.
+    cases: Option<&'a Cases>,
+    protection: Protection,
+    approval: scope::Approval,
+    shares_text: OnceCell<bool>,
+}
+
+impl<'a> Validator<'a> {
+    pub fn new(project: &'a Project, cases: Option<&'a Cases>) -> Result<Self> {
+        let config = &project.config.harness;
+        let (protection, approval) = (Protection::new(config)?, scope::Approval::new(config)?);
+        Ok(Self { project, cases, protection, approval, shares_text: OnceCell::new() })
+    }
+
+    /// Every rule that needs no command to be run. Both sides hold the harness and any other path that changed.
+    pub fn check(&self, author: Author, before: &Files, after: &Files) -> Findings {
+        let layout = &self.project.layout;
+        let mut findings = Findings::default();
+        let found = &mut findings.violations;
+        if let Some(role) = author.role() {
+            found
+                .extend(before.changes(after).iter().filter_map(|change| scope::check(layout, role, change)));
+        }
+        let [before, after] = [before, after].map(|files| files.filtered(|path| layout.contains(path)));
+        found.extend(size::too_large(layout, self.max_chars(&before), &before, &after));
+        if author != Author::Person {
+            let edits = Edits::between(&before, &after);
+            if author.makes_small_edits() {
+                found.extend(size::too_sweeping(self.project, &before, &edits));
+            }
+            findings.needs_approval = self.approval.paths(layout, &before.changes(&after), &edits);
+        }
+        found.extend(self.protection.check(layout, author, &before, &after));
+        if let Some(cases) = self.cases.filter(|_| !author.may_copy()) {
+            found.extend(copies::check(cases, self.threshold(), author, &before, &after));
+        }
+        found.extend(form::check(self.project, &before, &after));
+        findings
+    }
+
+    /// Also parses the changed scripts and runs the user's `check` commands.
+    pub async fn check_all(&self, author: Author, before: &Files, after: &Files) -> Result<Findings> {
+        let mut findings = self.check(author, before, after);
+        let [before, after] = [before, after].map(|files| self.project.layout.harness(files));
+        findings.violations.extend(commands::syntax(&before.files, &after.files).await?);
+        // The user's commands may run what an editor wrote, which must keep the other rules first.
+        if findings.passed() && before.digest != after.digest {
+            for mut violation in commands::checks(self.project, &after).await? {
+                violation.problem = self.scrub(&violation.problem);
+                findings.violations.push(violation);
+            }
+        }
+        Ok(findings)
+    }
+
+    /// The two sides of a check, for commits. Entries added to the library are left out.
+    pub fn sides(&self, base: Oid, tip: Oid) -> Result<(Files, Files)> {
+        let repo = &self.project.repo;
+        let (mut before, mut after) =
+            (self.project.harness_at(base)?.files, self.project.harness_at(tip)?.files);
+        let library = format!("{OWN_FOLDER}/library/");
+        for path in repo.changed_paths(base, tip)? {
+            let old = repo.file_at(base, &path)?;
+            if old.is_some() || !path.starts_with(&library) {
+                after.extend(repo.file_at(tip, &path)?.map(|file| (path.clone(), file)));
+                before.extend(old.map(|file| (path, file)));
+            }
+        }
+        Ok((before, after))
+    }
+
+    /// The places where a lesson repeats a case.
+    pub fn copies(&self, text: &str) -> Vec<Violation> {
+        let mut lesson = Files::default();
+        lesson.put("the lesson", text);
+        let author = Author::Editor(Role::Reflect);
+        let check = |cases| copies::check(cases, self.threshold(), author, &Files::default(), &lesson);
+        self.cases.map(check).unwrap_or_default()
+    }
+
+    /// A model's text, fit to be committed: without keys, held-out cases, or any case text unless that is shared.
+    pub fn scrub(&self, text: &str) -> String {
+        let text = secrets::redact(text);
+        let Some(cases) = self.cases else { return text.into() };
+        let shared = *self.shares_text.get_or_init(|| self.project.shares_text());
+        secrets::strike(&text, &copies::quotes(cases, self.threshold(), shared, &text), "[case text]").into()
+    }
+
+    fn threshold(&self) -> f64 {
+        self.project.config.harness.copy_threshold
+    }
+
+    /// The cap on the always-on text of what is built on `base`.
+    pub fn max_chars(&self, base: &Files) -> usize {
+        let default = || default_cap(self.project.layout.size(base));
+        self.project.config.harness.max_prompt_chars.unwrap_or_else(default)
+    }
+
+    /// The byte ranges of a file that may not be removed.
+    pub fn protected(&self, path: &str, text: &str) -> Vec<Range<usize>> {
+        self.protection.ranges(&self.project.layout, path, text)
+    }
+
+    /// The entries of `protect` and `protect_patterns` that match nothing, and so protect nothing.
+    pub fn idle_protections(&self, files: &Files) -> Vec<String> {
+        self.protection.idle(files)
+    }
+
+    /// The rules that bind `author`, as a list for a mission.
+    pub fn rules(&self, author: Author, base: &Files) -> String {
+        let (config, layout) = (&self.project.config.harness, &self.project.layout);
+        let (size, cap) = (layout.size(base), self.max_chars(base));
+        let mut rules = Vec::new();
+        if let Some(role) = author.role() {
+            let scope = layout.scope(role).patterns.join(", ");
+            rules.push(format!("Change only these paths, and leave no other file or link behind: {scope}."));
+        }
+        rules.push(match cap.checked_sub(size) {
+            Some(room) => format!("The always-on text has {size} characters and may grow by {room}."),
+            None => {
+                format!("The always-on text has {size} characters, over its cap of {cap}: it may not grow.")
+            }
+        });
+        if author.makes_small_edits() {
+            rules.push(format!("Remove at most {} characters of it.", size::removable(config, size)));
+            rules.extend(config.max_edits.map(|most| format!("Make at most {most} separate edits.")));
+        }
+        rules.extend(self.protection.describe(layout, base));
+        if !author.may_copy() {
+            rules.push(
+                "Do not copy or reword a case's input or expected output: state the general rule.".into(),
+            );
+        }
+        rules.push("Leave every file well-formed, with no conflict marker and no key in it.".into());
+        rules.iter().map(|rule| format!("- {rule}\n")).collect()
+    }
+}
+
+/// The number of the line that holds this byte, from 1.
+fn line_at(text: &str, byte: usize) -> usize {
+    1 + text.as_bytes()[..byte].iter().filter(|&&byte| byte == b'\n').count()
+}

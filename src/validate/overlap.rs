@@ -1,0 +1,115 @@
+//! How much of a case a text repeats. The text is indexed and the cases are streamed past it, so time is linear
+//! in both and memory does not grow with the cases.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::words::{self, PAIR, WORD, Word};
+
+/// How many places are tried for one case. Its rarest pairs of words choose them.
+const PLACES: usize = 12;
+
+pub struct Index {
+    words: Vec<Word>,
+    /// Where each pair of words starts, in order.
+    places: FxHashMap<u64, Vec<usize>>,
+}
+
+/// A pair of a case's words that the text also has.
+pub struct Hit<'a> {
+    words: Range<usize>,
+    places: &'a [usize],
+}
+
+/// One place in the text that repeats much of a case.
+pub struct Overlap {
+    pub weight: usize,
+    /// In bytes of the text.
+    pub range: Range<usize>,
+}
+
+impl Index {
+    pub fn new(text: &str) -> Self {
+        let (words, mut places) = (words::split(text), FxHashMap::<_, Vec<_>>::default());
+        for (range, pair) in words::runs(&words, PAIR) {
+            places.entry(pair).or_default().push(range.start);
+        }
+        Self { words, places }
+    }
+
+    pub fn hits(&self, case: &[Word]) -> Vec<Hit<'_>> {
+        let hit = |(words, pair)| Some(Hit { words, places: self.places.get(&pair)? });
+        words::runs(case, PAIR).filter_map(hit).collect()
+    }
+
+    /// The places that repeat at least `needed` of a part of the case. The shared pairs must lie close together:
+    /// spread over a long prompt, they would cover any short case.
+    pub fn overlaps(&self, case: &[Word], hits: &[Hit], part: Range<usize>, needed: usize) -> Vec<Overlap> {
+        let hits = &hits[hits.partition_point(|hit| hit.words.start < part.start)..];
+        let hits = &hits[..hits.partition_point(|hit| hit.words.end <= part.end)];
+        if covered(case, hits.iter()) < needed {
+            return Vec::new();
+        }
+        let mut rarest: Vec<&Hit> = hits.iter().collect();
+        rarest.sort_by_key(|hit| hit.places.len());
+        let starts = rarest.iter().flat_map(|hit| {
+            hit.places.iter().map(|place| place.saturating_sub(hit.words.start - part.start))
+        });
+        // Room for words put in, and for clauses that changed places.
+        let slack = part.len() / 2 + 2;
+        let mut tried: Vec<usize> = Vec::new();
+        let mut found = Vec::new();
+        for start in starts {
+            if tried.len() == PLACES {
+                break;
+            } else if tried.iter().any(|other| other.abs_diff(start) <= slack / 2) {
+                continue;
+            }
+            tried.push(start);
+            let window = start.saturating_sub(slack)..start + part.len() + slack;
+            let place = |hit: &Hit| {
+                let first = hit.places.get(hit.places.partition_point(|&place| place < window.start));
+                first.copied().filter(|place| window.contains(place))
+            };
+            let weight = covered(case, hits.iter().filter(|hit| place(hit).is_some()));
+            if weight >= needed {
+                let spans = hits.iter().filter_map(|hit| Some(self.bytes(place(hit)?, hit.words.len())));
+                let range = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+                found.extend(range.map(|range| Overlap { weight, range }));
+            }
+        }
+        found
+    }
+
+    /// Each run of three words or more that the text shares with the case: its weight and its bytes in the text.
+    pub fn shared_runs(&self, case: &[Word], hits: &[Hit]) -> Vec<Overlap> {
+        let mut found = Vec::new();
+        for (start, &place) in hits.iter().flat_map(|hit| hit.places.iter().map(|at| (hit.words.start, at))) {
+            if start > 0 && place > 0 && case[start - 1].hash == self.words[place - 1].hash {
+                continue;
+            }
+            let length =
+                case[start..].iter().zip(&self.words[place..]).take_while(|(a, b)| a.hash == b.hash).count();
+            let weight = words::weight(&case[start..start + length]);
+            if weight >= 3 * WORD {
+                found.push(Overlap { weight, range: self.bytes(place, length) });
+            }
+        }
+        found
+    }
+
+    fn bytes(&self, place: usize, length: usize) -> Range<usize> {
+        self.words[place].start..self.words[(place + length).min(self.words.len()) - 1].end
+    }
+}
+
+/// The weight of the case's words that lie in any of the hits.
+fn covered<'a>(case: &[Word], hits: impl Iterator<Item = &'a Hit<'a>>) -> usize {
+    let (mut weight, mut done) = (0, 0);
+    for hit in hits {
+        weight += words::weight(&case[hit.words.start.max(done)..hit.words.end]);
+        done = hit.words.end;
+    }
+    weight
+}
