@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
 fn run(command: commands::Command, ui: &Ui) -> Result<()> {
     // One thread: the work is waiting for others, and nothing then needs a lock.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().at("runtime")?;
-    let result = runtime.block_on(async {
+    let result = tokio::task::LocalSet::new().block_on(&runtime, async {
         let listen = |kind| signal(kind).at("signal handler");
         let (mut interrupt, mut terminate) =
             (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::require;
-use crate::base::Result;
+use crate::{base::Result, record::Usage};
 
 /// A model, an agent or a program.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -24,6 +24,8 @@ pub struct Runner {
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
     pub api_key_env: Option<String>,
+    /// A PEM file of more certificate authorities to trust.
+    pub ca_file: Option<String>,
     /// More HTTP headers.
     pub headers: BTreeMap<String, String>,
     /// Passed through in each request, such as `temperature`.
@@ -54,6 +56,20 @@ pub struct Price {
     pub cached: Option<f64>,
 }
 
+impl Price {
+    /// In US dollars; unknown if the tokens are.
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
+        let (input, output) = (usage.input?, usage.output?);
+        let cached = usage.cached.unwrap_or(0).min(input);
+        let parts = [
+            (input - cached, self.input),
+            (cached, self.cached.unwrap_or(self.input)),
+            (output, self.output),
+        ];
+        Some(parts.iter().map(|(tokens, price)| *tokens as f64 * price / 1e6).sum())
+    }
+}
+
 impl Runner {
     pub fn is_set(&self) -> bool {
         self.model.is_some() || self.agent.is_some() || self.command.is_some()
@@ -76,6 +92,7 @@ impl Runner {
         if self.base_url.is_none() {
             self.base_url.clone_from(&executor.base_url);
             self.api_key_env = self.api_key_env.take().or(executor.api_key_env.clone());
+            self.ca_file = self.ca_file.take().or(executor.ca_file.clone());
             self.headers = executor.headers.clone().into_iter().chain(self.headers.clone()).collect();
         }
     }
@@ -90,6 +107,20 @@ impl Runner {
             self.command.as_ref().is_none_or(|command| !command.is_empty()),
             format_args!("[{table}] command is empty"),
             r#"name a program and its arguments, such as ["python3", "label.py"]"#,
+        )?;
+        require(
+            self.api_key_env.as_ref().is_none_or(|name| {
+                (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            }),
+            format_args!("[{table}] api_key_env is not the name of an environment variable"),
+            r#"give the variable's name, such as "MY_API_KEY", and never the key itself"#,
+        )?;
+        require(
+            self.price.is_none_or(|price| {
+                [price.input, price.output, price.cached.unwrap_or(0.0)].iter().all(|part| *part >= 0.0)
+            }),
+            format_args!("[{table}] price is negative"),
+            "give US dollars per million tokens",
         )?;
         require(
             self.concurrency != Some(0) && self.timeout.is_none_or(|seconds| seconds > 0.0 && seconds < 1e7),

@@ -1,0 +1,103 @@
+//! Executors: a harness and a case in, an attempt out.
+
+mod model;
+
+use std::rc::Rc;
+
+use futures_util::{
+    StreamExt,
+    stream::{self, LocalBoxStream},
+};
+use model::ModelExecutor;
+
+use crate::{
+    base::{Error, Result},
+    cases::Case,
+    config::{FILE_NAME, Runner},
+    harness::Harness,
+    record::{Attempt, Digest, Ran},
+    services::Services,
+};
+
+/// A case and its trial number.
+pub type Job<'a> = (&'a Case, u32);
+/// Attempts as they end, each with its index among the jobs.
+pub type Attempts<'a> = LocalBoxStream<'a, Result<(usize, Ran<Attempt>)>>;
+
+/// Each kind keeps its own attempts in the cache, under a key that covers all that it is given.
+pub enum Executor {
+    Model(ModelExecutor),
+}
+
+impl Executor {
+    pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
+        if runner.is_plain_model() {
+            return Ok(Self::Model(ModelExecutor::new(services, runner)?));
+        }
+        Err(Error::input(format!("{FILE_NAME}: [executor] has no model, agent or command"))
+            .hint(r#"add one, such as model = "openai/NAME""#))
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Model(model) => model.name(),
+        }
+    }
+
+    /// Covers all that can change an attempt, apart from the harness and the case.
+    pub fn identity(&self) -> Digest {
+        match self {
+            Self::Model(model) => model.identity(),
+        }
+    }
+
+    /// What would be sent or run for this case.
+    pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
+        match self {
+            Self::Model(model) => Ok(model.preview(harness, case)),
+        }
+    }
+
+    pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
+        match self {
+            Self::Model(model) => model.cached(harness, case, trial),
+        }
+    }
+
+    /// Starts the jobs in order, and stores each attempt as it ends. Dropping the stream cancels the rest.
+    pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
+        match self {
+            Self::Model(model) => {
+                each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))
+            }
+        }
+    }
+}
+
+/// Runs `width` jobs at a time. After an error no more start, and it comes last: the jobs that are running
+/// are paid for, so they get to finish.
+fn each<'a, F>(jobs: Vec<Job<'a>>, width: usize, run: impl Fn(Job<'a>) -> F + 'a) -> Attempts<'a>
+where
+    F: Future<Output = Result<Ran<Attempt>>> + 'a,
+{
+    let state = (jobs.into_iter().enumerate(), stream::FuturesUnordered::new(), run, None);
+    let attempts = stream::unfold(state, move |(mut jobs, mut running, run, mut stop)| async move {
+        loop {
+            let room = if stop.is_none() { width - running.len() } else { 0 };
+            for (index, job) in jobs.by_ref().take(room) {
+                let attempt = run(job);
+                running.push(async move { Ok((index, attempt.await?)) });
+            }
+            let item = match running.next().await {
+                Some(Err(error)) => {
+                    stop.get_or_insert(Some(error));
+                    continue;
+                }
+                Some(done) => done,
+                None => Err(stop.as_mut()?.take()?),
+            };
+            return Some((item, (jobs, running, run, stop)));
+        }
+    });
+    attempts.boxed_local()
+}

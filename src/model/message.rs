@@ -1,0 +1,153 @@
+//! Requests and replies, the same for every protocol.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::cut::fewest_tokens;
+use crate::record::{Digest, Failure, Usage};
+
+/// A system prompt, hashed and escaped once for all the calls that share it.
+#[derive(Clone, Debug)]
+pub struct System {
+    text: Rc<str>,
+    json: Rc<str>,
+    digest: Digest,
+    pub(super) fewest_tokens: u64,
+    /// Whether other calls start with it too, so that the provider should cache it.
+    pub(super) shared: bool,
+}
+
+impl System {
+    pub fn new(text: &str) -> Self {
+        Self {
+            text: text.into(),
+            json: Value::from(text).to_string().into(),
+            digest: Digest::of([text]),
+            fewest_tokens: fewest_tokens(text),
+            shared: true,
+        }
+    }
+
+    /// For one call only: caching it would cost more than it saves.
+    pub fn once(text: &str) -> Self {
+        Self { shared: false, ..Self::new(text) }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// What stands for the text in a body until `fill`. An empty prompt is not sent.
+    pub(super) fn slot(&self) -> Option<String> {
+        (!self.text.trim().is_empty()).then(|| self.digest.to_string())
+    }
+
+    pub(super) fn fill(&self, body: String) -> String {
+        match body.split_once(&format!("\"{}\"", self.digest)) {
+            Some((before, after)) => [before, &self.json, after].concat(),
+            None => body,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub system: System,
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    /// A JSON Schema that the reply should meet, for servers that can enforce one.
+    pub schema: Option<Value>,
+}
+
+impl Request {
+    pub fn new(system: &System, user: &str) -> Self {
+        Self::with_messages(system, vec![Message::User(user.into())])
+    }
+
+    pub fn with_messages(system: &System, messages: Vec<Message>) -> Self {
+        Self { system: system.clone(), messages, tools: Vec::new(), schema: None }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(&(self.system.digest.bytes(), &self.messages, &self.tools, &self.schema))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Message {
+    User(String),
+    Assistant { text: String, calls: Vec<ToolCall>, native: Vec<Value> },
+    Tool { id: String, text: String, is_error: bool },
+}
+
+impl Message {
+    /// A turn that we put in the model's mouth, such as a few-shot answer.
+    pub fn assistant(text: &str) -> Self {
+        Self::Assistant { text: text.into(), calls: Vec::new(), native: Vec::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User(text) | Self::Assistant { text, .. } | Self::Tool { text, .. } => text,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of the arguments.
+    pub parameters: Value,
+}
+
+impl Tool {
+    /// A tool whose arguments are strings, each with its description. A name that ends in `?` is optional.
+    pub fn new(name: &str, description: &str, arguments: &[(&str, &str)]) -> Self {
+        let property = |(name, about): &(&str, &str)| {
+            (name.trim_end_matches('?').into(), serde_json::json!({ "type": "string", "description": about }))
+        };
+        let properties: serde_json::Map<_, _> = arguments.iter().map(property).collect();
+        let required: Vec<_> = arguments.iter().map(|(name, _)| name).filter(|n| !n.ends_with('?')).collect();
+        let parameters =
+            serde_json::json!({ "type": "object", "properties": properties, "required": required });
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// An object; or a string, when what the model wrote is not JSON.
+    pub arguments: Value,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub text: String,
+    pub reasoning: Option<String>,
+    pub calls: Vec<ToolCall>,
+    /// Cut off, too long, declined, too much output, or still writing when its time was up.
+    pub failure: Option<Failure>,
+    /// The provider's words for the failure.
+    pub detail: Option<String>,
+    pub usage: Usage,
+    pub seconds: f64,
+    /// The turn as the provider sent it. Thinking blocks and their signatures must go back unchanged.
+    pub native: Vec<Value>,
+}
+
+impl Reply {
+    /// This reply as a turn of the next request.
+    pub fn message(&self) -> Message {
+        Message::Assistant { text: self.text.clone(), calls: self.calls.clone(), native: self.native.clone() }
+    }
+}

@@ -1,0 +1,90 @@
+//! Gemini's `generateContent`.
+
+use serde_json::{Value, json};
+
+use super::{Cause, Draft, Fault, add_turn, items, text};
+use crate::{
+    model::{Message, Request, ToolCall},
+    record::{Failure, Usage},
+};
+
+pub fn body(request: &Request) -> Value {
+    let mut body = json!({});
+    if let Some(slot) = request.system.slot() {
+        body["systemInstruction"] = json!({ "parts": [{ "text": slot }] });
+    }
+    let mut turns = Vec::new();
+    let (mut asked, mut parts): (&[ToolCall], &[Value]) = (&[], &[]);
+    for message in &request.messages {
+        let (role, added) = match message {
+            Message::User(text) => ("user", vec![json!({ "text": text })]),
+            Message::Assistant { calls, native, .. } if !native.is_empty() => {
+                (asked, parts) = (calls, native);
+                ("model", native.clone())
+            }
+            Message::Assistant { text, .. } if text.is_empty() => continue,
+            Message::Assistant { text, .. } => ("model", vec![json!({ "text": text })]),
+            Message::Tool { id, text, is_error } => {
+                let name = asked.iter().find(|call| call.id == *id).map(|call| &call.name);
+                let key = if *is_error { "error" } else { "output" };
+                let mut response = json!({ "name": name, "response": { key: text } });
+                // An id goes back only if it is Gemini's own.
+                if parts.iter().any(|part| part["functionCall"]["id"] == **id) {
+                    response["id"] = id.as_str().into();
+                }
+                ("user", vec![json!({ "functionResponse": response })])
+            }
+        };
+        add_turn(&mut turns, role, "parts", added);
+    }
+    body["contents"] = turns.into();
+    if !request.tools.is_empty() {
+        let declarations = request.tools.iter().map(|tool| {
+            json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters })
+        });
+        body["tools"] = json!([{ "functionDeclarations": declarations.collect::<Value>() }]);
+    }
+    if let Some(schema) = &request.schema {
+        body["generationConfig"] =
+            json!({ "responseMimeType": "application/json", "responseJsonSchema": schema });
+    }
+    body
+}
+
+pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    if let usage @ Value::Object(_) = &event["usageMetadata"] {
+        let output = ["candidatesTokenCount", "thoughtsTokenCount"].map(|part| usage[part].as_u64());
+        draft.reply.usage = Usage {
+            input: usage["promptTokenCount"].as_u64(),
+            cached: usage["cachedContentTokenCount"].as_u64(),
+            output: output.into_iter().flatten().reduce(u64::saturating_add),
+            usd: None,
+        };
+    }
+    let candidate = &event["candidates"][0];
+    for part in items(&candidate["content"]["parts"]) {
+        match &part["functionCall"] {
+            call @ Value::Object(_) => draft.call(&call["id"], &call["name"], &call["args"]),
+            _ if part["thought"] == true => draft.reasoning += text(&part["text"]),
+            _ => draft.reply.text += text(&part["text"]),
+        }
+        if *part != json!({ "text": "" }) {
+            draft.reply.native.push(part.clone());
+        }
+    }
+    let blocked = event["promptFeedback"]["blockReason"].as_str();
+    match blocked.unwrap_or(text(&candidate["finishReason"])) {
+        "" | "FINISH_REASON_UNSPECIFIED" => {}
+        "STOP" => draft.end(None),
+        "MAX_TOKENS" | "CONTINUATION" => draft.end(Some(Failure::CutOff)),
+        // These come and go between tries of one request.
+        reason @ ("OTHER" | "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE") if blocked.is_none() => {
+            return Err(Fault::new(Cause::Outage, format!("the reply ended with finishReason {reason}")));
+        }
+        reason => {
+            draft.reply.detail = Some(reason.into());
+            draft.end(Some(Failure::Declined));
+        }
+    }
+    Ok(())
+}

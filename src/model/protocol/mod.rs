@@ -1,0 +1,151 @@
+//! The four wire formats. Each writes a request's body, and folds a reply's events into a draft; a reply that
+//! was not streamed is one event.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod responses;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{
+    Reply, Request, ToolCall,
+    fault::{Cause, Fault},
+};
+use crate::record::Failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+/// A reply while it arrives.
+#[derive(Default)]
+pub struct Draft {
+    pub reply: Reply,
+    pub reasoning: String,
+    /// Blocks or tool calls that arrive in pieces, by their index.
+    pieces: BTreeMap<u64, Value>,
+    /// Whether the server said that this was all.
+    pub ended: bool,
+}
+
+impl Draft {
+    pub fn end(&mut self, failure: Option<Failure>) {
+        self.ended = true;
+        self.reply.failure = self.reply.failure.or(failure);
+    }
+
+    fn call(&mut self, id: &Value, name: &Value, arguments: &Value) {
+        let arguments = match arguments {
+            Value::String(json) if !json.trim().is_empty() => {
+                serde_json::from_str(json).unwrap_or(arguments.clone())
+            }
+            Value::Object(_) => arguments.clone(),
+            _ => serde_json::json!({}),
+        };
+        let id = match text(id) {
+            "" => format!("call_{}", self.reply.calls.len()),
+            id => id.into(),
+        };
+        self.reply.calls.push(ToolCall { id, name: text(name).into(), arguments });
+    }
+}
+
+impl Protocol {
+    /// Completes the path of a base URL, with or without its version.
+    pub(super) fn path(self, base: &str, model: &str, stream: bool) -> String {
+        let (version, end) = match self {
+            Self::Chat => ("/v1", "/chat/completions".into()),
+            Self::Responses => ("/v1", "/responses".into()),
+            Self::Anthropic => ("/v1", "/messages".into()),
+            Self::Gemini => {
+                let method = if stream { "streamGenerateContent" } else { "generateContent" };
+                ("/v1beta", format!("/models/{}:{method}", model.trim_start_matches("models/")))
+            }
+        };
+        // OpenAI's clients take a base with its version; the others' take one without.
+        let versioned =
+            base.contains("/v1") || (matches!(self, Self::Chat | Self::Responses) && !base.is_empty());
+        match base {
+            whole if whole.ends_with(&end) => whole.into(),
+            _ if versioned => format!("{base}{end}"),
+            _ => format!("{base}{version}{end}"),
+        }
+    }
+
+    pub(super) fn body(self, model: &str, request: &Request, stream: bool) -> Value {
+        match self {
+            Self::Chat => chat::body(model, request, stream),
+            Self::Responses => responses::body(model, request, stream),
+            Self::Anthropic => anthropic::body(model, request, stream),
+            Self::Gemini => gemini::body(request),
+        }
+    }
+
+    pub(super) fn read(self, draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+        match self {
+            Self::Chat => chat::read(draft, event),
+            Self::Responses => responses::read(draft, event),
+            Self::Anthropic => anthropic::read(draft, event),
+            Self::Gemini => gemini::read(draft, event),
+        }
+    }
+
+    pub(super) fn finish(self, mut draft: Draft) -> Result<Reply, Fault> {
+        if !draft.ended {
+            return Err(Fault::new(
+                Cause::Outage,
+                "the reply broke off, or is not in this provider's protocol",
+            ));
+        }
+        match self {
+            Self::Chat => chat::finish(&mut draft),
+            Self::Responses => responses::finish(&mut draft),
+            Self::Anthropic => anthropic::finish(&mut draft),
+            Self::Gemini => {}
+        }
+        let Draft { mut reply, mut reasoning, .. } = draft;
+        if let Some(thinking) = reply.text.trim_start().strip_prefix("<think>") {
+            let (thought, answer) = thinking.split_once("</think>").unwrap_or((thinking, ""));
+            reasoning += thought.trim();
+            reply.text = answer.trim_start().to_owned();
+        }
+        // Only a turn with tool calls has to go back exactly as it came.
+        if reply.calls.is_empty() {
+            reply.native.clear();
+        }
+        reply.reasoning = Some(reasoning).filter(|reasoning| !reasoning.is_empty());
+        Ok(reply)
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Adds a piece to the string under `key`.
+fn append(object: &mut Value, key: &str, piece: &str) {
+    match object.as_object_mut().map(|object| object.entry(key).or_insert(Value::Null)) {
+        Some(Value::String(text)) => text.push_str(piece),
+        Some(other) => *other = piece.into(),
+        None => {}
+    }
+}
+
+/// Adds parts to the last turn if it has this role, since results of parallel calls must share one turn.
+fn add_turn(turns: &mut Vec<Value>, role: &str, key: &str, parts: Vec<Value>) {
+    match turns.last_mut().filter(|last| last["role"] == role).and_then(|last| last[key].as_array_mut()) {
+        Some(last) => last.extend(parts),
+        None => turns.push(serde_json::json!({ "role": role, key: parts })),
+    }
+}

@@ -1,0 +1,109 @@
+//! OpenAI Responses, used without stored state.
+
+use serde_json::{Value, json};
+
+use super::{Draft, Fault, items, text};
+use crate::{
+    model::{Message, Request},
+    record::{Failure, Usage},
+};
+
+pub fn body(model: &str, request: &Request, stream: bool) -> Value {
+    let turns = request.messages.iter().flat_map(|message| match message {
+        Message::User(text) => vec![json!({ "role": "user", "content": text })],
+        Message::Assistant { native, .. } if !native.is_empty() => native.clone(),
+        Message::Assistant { text, .. } => vec![json!({ "role": "assistant", "content": text })],
+        Message::Tool { id, text, .. } => {
+            vec![json!({ "type": "function_call_output", "call_id": id, "output": text })]
+        }
+    });
+    let mut body = json!({ "model": model, "store": false, "stream": stream });
+    if let Some(slot) = request.system.slot() {
+        body["instructions"] = slot.into();
+    }
+    body["input"] = turns.collect();
+    if !request.tools.is_empty() {
+        let tools = request.tools.iter().map(|tool| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": false,
+            })
+        });
+        body["tools"] = tools.collect();
+        // With nothing stored, this is how reasoning carries over to the next turn.
+        body["include"] = json!(["reasoning.encrypted_content"]);
+    }
+    if let Some(schema) = &request.schema {
+        body["text"] = json!({ "format": { "type": "json_schema", "name": "reply", "schema": schema, "strict": false } });
+    }
+    body
+}
+
+pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    let response = match text(&event["type"]) {
+        "error" => return Err(Fault::of_event(event)),
+        "response.output_text.delta" => {
+            draft.reply.text += text(&event["delta"]);
+            return Ok(());
+        }
+        "response.output_item.done" => {
+            draft.reply.native.push(event["item"].clone());
+            return Ok(());
+        }
+        "response.completed" | "response.incomplete" | "response.failed" => &event["response"],
+        _ if event["output"].is_array() => event,
+        _ => return Ok(()),
+    };
+    if response["status"] == "failed" {
+        return Err(Fault::of_event(&response["error"]));
+    }
+    if !items(&response["output"]).is_empty() {
+        draft.reply.native = items(&response["output"]).to_vec();
+    }
+    let usage = &response["usage"];
+    draft.reply.usage = Usage {
+        input: usage["input_tokens"].as_u64(),
+        cached: usage["input_tokens_details"]["cached_tokens"].as_u64(),
+        output: usage["output_tokens"].as_u64(),
+        usd: usage["cost"].as_f64(),
+    };
+    draft.end((response["status"] == "incomplete").then(|| {
+        match text(&response["incomplete_details"]["reason"]) {
+            "content_filter" => Failure::Declined,
+            _ => Failure::CutOff,
+        }
+    }));
+    Ok(())
+}
+
+pub fn finish(draft: &mut Draft) {
+    let mut answer = String::new();
+    for item in draft.reply.native.clone() {
+        let parts = || items(&item["content"]).iter();
+        match text(&item["type"]) {
+            "function_call" => draft.call(&item["call_id"], &item["name"], &item["arguments"]),
+            "reasoning" => {
+                draft
+                    .reasoning
+                    .extend(parts().chain(items(&item["summary"])).map(|part| text(&part["text"])));
+            }
+            "message" if item["phase"] == "commentary" => {
+                draft.reasoning.extend(parts().map(|part| text(&part["text"])));
+            }
+            "message" => {
+                answer.extend(parts().map(|part| text(&part["text"])));
+                if let Some(refusal) = parts().find_map(|part| part["refusal"].as_str()) {
+                    (draft.reply.failure, draft.reply.detail) =
+                        (Some(Failure::Declined), Some(refusal.into()));
+                }
+            }
+            _ => {}
+        }
+    }
+    if !answer.is_empty() {
+        draft.reply.text = answer;
+    }
+}
