@@ -1,6 +1,9 @@
 //! Executors: a harness and a case in, an attempt out.
 
 mod model;
+pub mod new_task;
+pub mod verifier;
+pub mod workspace;
 
 use std::rc::Rc;
 

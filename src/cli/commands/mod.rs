@@ -22,6 +22,7 @@ macro_rules! commands {
 }
 
 mod completions;
+mod tasks;
 
 commands! {
     // Start
@@ -29,6 +30,7 @@ commands! {
     // Improve
 
     // Open-ended tasks
+    Tasks: tasks,
 
     // Look
 

@@ -1,0 +1,134 @@
+//! A task made of a past fix, and the proof that its tests tell the fix from its absence.
+
+use std::{fs, path::Path};
+
+use serde::Serialize;
+
+use super::workspace::Workspace;
+use crate::{
+    base::{AtPath, Error, Result},
+    cases::{
+        Case,
+        tasks::{self, Fix, INSTRUCTION, SETTINGS, Start, Task},
+    },
+    git::{Oid, Repo},
+    process::Scratch,
+    record::{Files, Ran},
+    services::Services,
+};
+
+#[derive(Serialize)]
+pub struct Added {
+    pub task: String,
+    pub folder: String,
+    pub commit: Oid,
+    /// The test files that the commit made or changed.
+    pub tests: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Settings<'a> {
+    metadata: Metadata<'a>,
+}
+
+#[derive(Serialize)]
+struct Metadata<'a> {
+    domain: Option<&'a str>,
+    fix: &'a Fix,
+}
+
+/// Writes the task's folder, once its tests are seen to fail before the commit and to pass after it. With no
+/// `fix.tests`, they are looked for in the usual places and in the test command.
+pub async fn add(services: &Services, mut fix: Fix, domain: Option<&str>) -> Result<Added> {
+    let (repo, root) = (&services.project.repo, tasks::root(&services.project)?);
+    let mut changed = repo.changed_paths(fix.parent(repo)?, fix.commit)?;
+    changed
+        .retain(|path| !services.project.layout.is_reserved(path) && !services.project.layout.contains(path));
+    if fix.tests.is_empty() {
+        let words = shlex::split(&fix.test).unwrap_or_default();
+        let named =
+            changed.iter().filter(|path| words.iter().any(|word| word.trim_start_matches("./") == *path));
+        fix.tests = Fix::USUAL_TESTS
+            .map(String::from)
+            .into_iter()
+            .chain(named.map(|path| globset::escape(path)))
+            .collect();
+    }
+    let commit = repo.commit(fix.commit)?;
+    let mut name = tasks::name_from(commit.subject());
+    let is_this_fix = |name: &str| {
+        Task::read(&root.join(name), name)
+            .is_ok_and(|task| matches!(task.workspace, Start::Before(known) if known.commit == fix.commit))
+    };
+    if root.join(&name).exists() && !is_this_fix(&name) {
+        name = format!("{name}-{}", fix.commit.short());
+    }
+
+    let folder = root.join(&name);
+    let mut files = Files::default();
+    let settings = toml::to_string(&Settings { metadata: Metadata { domain, fix: &fix } });
+    files.put(SETTINGS, settings.map_err(std::io::Error::other).at(SETTINGS)?);
+    // Adding a commit again changes its commands, and keeps an instruction that was reworded.
+    let reworded = fs::read(folder.join(INSTRUCTION));
+    files.put(INSTRUCTION, reworded.unwrap_or_else(|_| instruction(&commit.message).into_bytes()));
+    let draft = Scratch::new("task")?;
+    files.write(draft.path())?;
+    prove(services, &Task::read(draft.path(), &name)?.into_case()?, &fix, &changed).await?;
+    files.write(&folder)?;
+
+    let tests = fix.test_paths()?;
+    changed.retain(|path| tests.matches(path));
+    Ok(Added { task: name, folder: folder.display().to_string(), commit: fix.commit, tests: changed })
+}
+
+/// The commit's message, without a last paragraph of trailers.
+fn instruction(message: &str) -> String {
+    let is_trailer =
+        |line: &str| line.split_once(": ").is_some_and(|(key, _)| key.contains('-') && !key.contains(' '));
+    let body = match message.trim().rsplit_once("\n\n") {
+        Some((body, last)) if last.lines().all(is_trailer) => body,
+        _ => message.trim(),
+    };
+    format!("Make this change:\n\n{body}\n")
+}
+
+/// Runs the verifier just as a probe will: on the workspace untouched, then with the commit's changes made.
+async fn prove(services: &Services, case: &Case, fix: &Fix, changed: &[String]) -> Result<()> {
+    let harness = services.project.working_harness()?;
+    for (fixed, when) in [(false, "before"), (true, "after")] {
+        services.progress.note(&format!("running the tests {when} {}", fix.commit.short()));
+        let workspace = Workspace::prepare(services, case, &harness).await?;
+        if fixed {
+            apply(&services.project.repo, fix, changed, workspace.path())?;
+        }
+        let Some(verdict) = workspace.verify().await? else { continue };
+        let (problem, remedy) = match verdict.reward {
+            Ran::Done(reward) if (reward == 1.0) == fixed => continue,
+            Ran::Done(_) if !fixed => (
+                "the tests already pass".into(),
+                "give a --test that the commit makes pass; if the fix itself was taken for a test, name the test \
+                 files with --tests",
+            ),
+            Ran::Done(_) => ("the tests still fail".into(), NEEDS),
+            Ran::Unavailable(why) => (why, NEEDS),
+        };
+        let message = format!("{when} commit {}, {problem}\n{}", fix.commit.short(), verdict.output);
+        return Err(Error::input(message.trim_end()).hint(remedy));
+    }
+    Ok(())
+}
+
+const NEEDS: &str = "the tests run in the sandbox, on tracked files only: install what they need into that folder \
+                     with --setup, or allow its path with `read` under [sandbox]";
+
+fn apply(repo: &Repo, fix: &Fix, changed: &[String], workspace: &Path) -> Result<()> {
+    let mut written = Files::default();
+    for path in changed {
+        match repo.file_at(fix.commit, path)? {
+            Some(file) => drop(written.insert(path.clone(), file)),
+            // It may be one of an agent's own files, which no workspace holds.
+            None => drop(fs::remove_file(workspace.join(path))),
+        }
+    }
+    written.write(workspace)
+}

@@ -1,0 +1,124 @@
+//! The deliverable: the files that an agent made or changed, kept in the cache.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use walkdir::WalkDir;
+
+use super::copy::clear;
+use crate::{
+    base::{AtPath, Result, secrets},
+    cases::tasks::Placed,
+    git::Repo,
+    record::{Digest, File, Files, Trajectory, Work},
+};
+
+const MAX_FILES: usize = 1000;
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_TOTAL_BYTES: u64 = 256 << 20;
+
+/// The files and links of a folder, without reading them.
+#[derive(Default)]
+pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
+
+#[derive(PartialEq)]
+struct Stamp {
+    bytes: u64,
+    modified: (i64, i64),
+    /// No program can set this time back.
+    changed: (i64, i64),
+}
+
+impl Snapshot {
+    /// Leaves out what cannot be read, and what tools keep for themselves.
+    pub fn of(folder: &Path) -> Self {
+        let entries = WalkDir::new(folder).min_depth(1).into_iter();
+        let entries =
+            entries.filter_entry(|entry| !(entry.file_type().is_dir() && is_tool_state(entry.path())));
+        let stamps = entries.flatten().filter_map(|entry| {
+            let found =
+                entry.path().symlink_metadata().ok().filter(|found| found.is_file() || found.is_symlink())?;
+            let (modified, changed) =
+                ((found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec()));
+            Some((entry.relative_path().to_owned(), Stamp { bytes: found.len(), modified, changed }))
+        });
+        Self(stamps.collect())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.keys()
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+}
+
+fn is_tool_state(folder: &Path) -> bool {
+    [".git", "node_modules", "__pycache__"].iter().any(|name| folder.ends_with(name))
+        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
+}
+
+/// Stores under `key` the trajectory, and what in `folder` differs from `before`, which was copied from `origins`.
+pub fn keep(
+    repo: &Repo,
+    key: Digest,
+    folder: &Path,
+    before: &Snapshot,
+    origins: &[Placed],
+    trajectory: Option<&Trajectory>,
+) -> Result<Work> {
+    let mut work = Work { folder: repo.state_dir().join("work").join(key.to_string()), ..Work::default() };
+    clear(&work.folder)?;
+    fs::create_dir_all(work.files_folder()).at(&work.folder)?;
+    if let Some(trajectory) = trajectory {
+        let json = serde_json::to_string(trajectory).at(&work.folder)?;
+        fs::write(work.trajectory_path(), secrets::redact(&json).as_bytes()).at(&work.folder)?;
+        work.tool_calls = Some(trajectory.calls().count() as u32);
+        work.tool_errors = Some(trajectory.calls().filter(|call| call.failed).count() as u32);
+    }
+
+    let name = |path: &PathBuf| path.to_string_lossy().into_owned();
+    let after = Snapshot::of(folder);
+    work.removed = before.paths().filter(|path| !after.contains(path)).take(MAX_FILES).map(name).collect();
+    let mut changed: Vec<_> = after.0.iter().filter(|(path, now)| before.0.get(*path) != Some(now)).collect();
+    // If there is too much, what lies near the top is more likely the point than a tree of build output.
+    changed.sort_by_cached_key(|(path, _)| path.components().count());
+    let mut room = MAX_TOTAL_BYTES;
+    for (path, stamp) in changed {
+        let fits = work.files.len() < MAX_FILES && stamp.bytes <= room.min(MAX_FILE_BYTES);
+        let Some(file) = fits.then(|| File::read(&folder.join(path)).ok()).flatten() else {
+            work.left_out.extend((work.left_out.len() < MAX_FILES).then(|| name(path)));
+            continue;
+        };
+        let original = original(origins, path).filter(|_| before.contains(path));
+        if original.as_ref() == Some(&file) {
+            continue;
+        }
+        room -= stamp.bytes;
+        Files::from_iter([(name(path), without_new_keys(file, original.as_ref()))])
+            .write(&work.files_folder())?;
+        Files::from_iter(original.map(|original| (name(path), original))).write(&work.originals_folder())?;
+        work.files.push(name(path));
+    }
+    Ok(work)
+}
+
+fn original(origins: &[Placed], path: &Path) -> Option<File> {
+    origins.iter().rev().find_map(|Placed { from, to }| {
+        File::read(&from.components().chain(path.strip_prefix(to).ok()?.components()).collect::<PathBuf>())
+            .ok()
+    })
+}
+
+/// A key that the input already held, such as a test's dummy, is part of the file and stays.
+fn without_new_keys(file: File, original: Option<&File>) -> File {
+    let Some(text) = file.as_str() else { return file };
+    let mut keys = secrets::find(text);
+    keys.retain(|key| !original.is_some_and(|original| original.text().contains(&text[key.clone()])));
+    file.with(secrets::strike(text, &keys, "[key removed]").as_bytes())
+}
