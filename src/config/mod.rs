@@ -1,6 +1,7 @@
 //! `.harness.toml`: read once, checked once. The comments on the fields are the reference manual.
 
 mod data;
+mod harbor;
 mod harness;
 mod library;
 mod round;
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use data::*;
+pub use harbor::*;
 pub use harness::*;
 pub use library::*;
 pub use round::*;

@@ -20,6 +20,8 @@ pub struct Runner {
     pub command: Option<Vec<String>>,
     /// For an executor command: start it once per probe, with JSON Lines in and out.
     pub batch: bool,
+    /// For an executor: run each probe as a Harbor job.
+    pub harbor: Option<super::HarborConfig>,
     /// Another endpoint for the provider's protocol. The provider's standard key is never sent there.
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
@@ -72,7 +74,7 @@ impl Price {
 
 impl Runner {
     pub fn is_set(&self) -> bool {
-        self.model.is_some() || self.agent.is_some() || self.command.is_some()
+        self.model.is_some() || self.agent.is_some() || self.command.is_some() || self.harbor.is_some()
     }
 
     /// Whether it is one model call per case, with no tools.
@@ -82,7 +84,7 @@ impl Runner {
 
     /// Without a model, agent or command of its own, takes the executor's, with its endpoint.
     pub(super) fn inherit(&mut self, executor: &Self) {
-        if self.is_set() || executor.command.is_some() {
+        if self.is_set() || executor.command.is_some() || executor.harbor.is_some() {
             return;
         }
         self.model.clone_from(&executor.model);
@@ -98,6 +100,12 @@ impl Runner {
     }
 
     pub(super) fn check(&self, table: &str) -> Result<()> {
+        let alone = self.model.is_none() && self.agent.is_none() && self.command.is_none();
+        require(
+            self.harbor.is_none() || (alone && table.starts_with("executor")),
+            format_args!("[{table}.harbor] is for an executor with no model, agent or command beside it"),
+            "name Harbor's agent and model under [executor.harbor], and the editor's under [editor]",
+        )?;
         require(
             self.command.is_none() || (self.model.is_none() && self.agent.is_none()),
             format_args!("[{table}] has a command and also a model or agent"),

@@ -1,5 +1,6 @@
 //! Executors: a harness and a case in, an attempt out.
 
+mod harbor;
 mod model;
 pub mod new_task;
 pub mod verifier;
@@ -11,6 +12,7 @@ use futures_util::{
     StreamExt,
     stream::{self, LocalBoxStream},
 };
+use harbor::HarborExecutor;
 use model::ModelExecutor;
 
 use crate::{
@@ -30,10 +32,14 @@ pub type Attempts<'a> = LocalBoxStream<'a, Result<(usize, Ran<Attempt>)>>;
 /// Each kind keeps its own attempts in the cache, under a key that covers all that it is given.
 pub enum Executor {
     Model(ModelExecutor),
+    Harbor(Box<HarborExecutor>),
 }
 
 impl Executor {
     pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
+        if let Some(harbor) = &runner.harbor {
+            return Ok(Self::Harbor(Box::new(HarborExecutor::new(services, runner, harbor))));
+        }
         if runner.is_plain_model() {
             return Ok(Self::Model(ModelExecutor::new(services, runner)?));
         }
@@ -44,6 +50,7 @@ impl Executor {
     pub fn name(&self) -> String {
         match self {
             Self::Model(model) => model.name(),
+            Self::Harbor(harbor) => harbor.name(),
         }
     }
 
@@ -51,6 +58,7 @@ impl Executor {
     pub fn identity(&self) -> Digest {
         match self {
             Self::Model(model) => model.identity(),
+            Self::Harbor(harbor) => harbor.identity(),
         }
     }
 
@@ -58,18 +66,21 @@ impl Executor {
     pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
         match self {
             Self::Model(model) => Ok(model.preview(harness, case)),
+            Self::Harbor(harbor) => harbor.preview(harness, case),
         }
     }
 
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
         match self {
             Self::Model(model) => model.cached(harness, case, trial),
+            Self::Harbor(harbor) => harbor.cached(harness, case, trial),
         }
     }
 
     /// Starts the jobs in order, and stores each attempt as it ends. Dropping the stream cancels the rest.
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
         match self {
+            Self::Harbor(harbor) => harbor.run(harness, jobs),
             Self::Model(model) => {
                 each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))
             }
