@@ -1,5 +1,7 @@
 //! Executors: a harness and a case in, an attempt out.
 
+mod command;
+mod command_batch;
 mod harbor;
 mod model;
 pub mod new_task;
@@ -8,6 +10,7 @@ pub mod workspace;
 
 use std::rc::Rc;
 
+use command::CommandExecutor;
 use futures_util::{
     StreamExt,
     stream::{self, LocalBoxStream},
@@ -32,6 +35,7 @@ pub type Attempts<'a> = LocalBoxStream<'a, Result<(usize, Ran<Attempt>)>>;
 /// Each kind keeps its own attempts in the cache, under a key that covers all that it is given.
 pub enum Executor {
     Model(ModelExecutor),
+    Command(Box<CommandExecutor>),
     Harbor(Box<HarborExecutor>),
 }
 
@@ -39,6 +43,9 @@ impl Executor {
     pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
         if let Some(harbor) = &runner.harbor {
             return Ok(Self::Harbor(Box::new(HarborExecutor::new(services, runner, harbor))));
+        }
+        if let Some(command) = &runner.command {
+            return Ok(Self::Command(Box::new(CommandExecutor::new(services, runner, command)?)));
         }
         if runner.is_plain_model() {
             return Ok(Self::Model(ModelExecutor::new(services, runner)?));
@@ -50,6 +57,7 @@ impl Executor {
     pub fn name(&self) -> String {
         match self {
             Self::Model(model) => model.name(),
+            Self::Command(command) => command.name(),
             Self::Harbor(harbor) => harbor.name(),
         }
     }
@@ -58,6 +66,7 @@ impl Executor {
     pub fn identity(&self) -> Digest {
         match self {
             Self::Model(model) => model.identity(),
+            Self::Command(command) => command.identity(),
             Self::Harbor(harbor) => harbor.identity(),
         }
     }
@@ -66,6 +75,7 @@ impl Executor {
     pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
         match self {
             Self::Model(model) => Ok(model.preview(harness, case)),
+            Self::Command(command) => Ok(command.preview(case)),
             Self::Harbor(harbor) => harbor.preview(harness, case),
         }
     }
@@ -73,6 +83,7 @@ impl Executor {
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
         match self {
             Self::Model(model) => model.cached(harness, case, trial),
+            Self::Command(command) => command.cached(harness, (case, trial)),
             Self::Harbor(harbor) => harbor.cached(harness, case, trial),
         }
     }
@@ -81,6 +92,7 @@ impl Executor {
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
         match self {
             Self::Harbor(harbor) => harbor.run(harness, jobs),
+            Self::Command(command) => command.run(harness, jobs),
             Self::Model(model) => {
                 each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))
             }

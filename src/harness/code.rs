@@ -21,6 +21,9 @@ const LARGE_FILE: u64 = 16 << 20;
 /// The ignored folders that stay readable in the sandbox.
 const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 
+/// A harness file of these kinds is code, whichever component it belongs to.
+const PROGRAMS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb"];
+
 /// One command and all that it runs on but the harness. It is read once, so later edits do not reach a run.
 pub struct Code {
     /// Changes with the command and the code, committed or not; never with the harness, the data or the library.
@@ -33,8 +36,9 @@ pub struct Code {
     top: PathBuf,
     /// The config's folder, from the top.
     prefix: String,
-    /// Set if the command may run what an editor wrote.
-    sandbox: Option<Sandbox>,
+    sandbox: Sandbox,
+    /// The command is an agent, or may run what an editor wrote.
+    always_confined: bool,
 }
 
 impl Code {
@@ -93,11 +97,21 @@ impl Code {
                 files.insert(name, link(&path));
             }
         }
-        let runs_edits = [Component::Scripts, Component::Plugins, Component::Skills]
+        let holds_programs = [Component::Scripts, Component::Plugins, Component::Skills]
             .iter()
             .any(|&component| !layout.paths(component).patterns.is_empty());
-        let sandbox = runs_edits.then(|| Sandbox::new(config, repo));
-        Ok(Self { digest, files, readable, argv, top: top.to_owned(), prefix: repo.prefix().into(), sandbox })
+        let (sandbox, always_confined) =
+            (Sandbox::new(config, repo), holds_programs || config.data.tasks.is_some());
+        Ok(Self {
+            digest,
+            files,
+            readable,
+            argv,
+            top: top.to_owned(),
+            prefix: repo.prefix().into(),
+            sandbox,
+            always_confined,
+        })
     }
 
     /// A fresh copy, so that nothing which a command stores for one harness reaches another.
@@ -117,7 +131,9 @@ impl Code {
         let mut program = Program::new(argv, &root);
         program.env.push(("HARNESS_DIR".into(), root.display().to_string()));
         program.read = self.readable.iter().cloned().chain([scratch.path().to_owned()]).collect();
-        Ok(Export { _scratch: scratch, program, sandbox: self.sandbox.clone() })
+        let is_program = |path: &String| PROGRAMS.iter().any(|extension| path.ends_with(extension));
+        let confined = self.always_confined || harness.files.keys().any(is_program);
+        Ok(Export { _scratch: scratch, program, sandbox: confined.then(|| self.sandbox.clone()) })
     }
 }
 

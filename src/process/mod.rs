@@ -125,3 +125,60 @@ pub fn resolve(argv: &[String], root: &Path) -> Vec<String> {
     };
     argv.iter().enumerate().map(resolve).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Program {
+        Program::new(["sh", "-c", script], "/")
+    }
+
+    fn is_alive(id: &str) -> bool {
+        // SAFETY: signal 0 only asks.
+        unsafe { libc::kill(id.trim().parse().unwrap(), 0) == 0 }
+    }
+
+    #[tokio::test]
+    async fn each_way_to_end_is_told_apart() {
+        let end = async |program| run(program).await.unwrap().end;
+        assert_eq!(end(shell("exit 75")).await, End::Status(75));
+        assert_eq!(end(shell("kill -9 $$")).await, End::Signal);
+        assert_eq!(end(Program { max_output: 1000, ..shell("yes") }).await, End::TooMuchOutput);
+        assert_eq!(end(Program { max_output: 1000, ..shell("yes >&2") }).await, End::TooMuchOutput);
+        let timeout = Duration::from_millis(50);
+        assert_eq!(end(Program { timeout, ..shell("trap '' TERM; sleep 600") }).await, End::Timeout);
+        assert!(
+            run(Program::new(["no-such-program"], "/"))
+                .await
+                .unwrap_err()
+                .message
+                .contains("no-such-program")
+        );
+    }
+
+    #[tokio::test]
+    async fn unread_input_and_held_pipes_do_not_hang() {
+        let exit = run(Program { stdin: vec![b'x'; 1 << 20], ..shell("sleep 600 & echo $!") }).await.unwrap();
+        assert!(exit.succeeded() && !exit.stdout.is_empty());
+        let exit = run(Program { stdin: vec![b'x'; 1 << 20], ..shell("cat") }).await.unwrap();
+        assert_eq!(exit.stdout.len(), 1 << 20);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_child_that_left_the_group_ends_too() {
+        let exit = run(shell("setsid sh -c 'sleep 600 >/dev/null & echo $!'")).await.unwrap();
+        assert!(!is_alive(&exit.stdout));
+    }
+
+    #[tokio::test]
+    async fn dropping_a_child_ends_it() {
+        use tokio::io::{AsyncBufReadExt, BufReader};
+        let (child, pipes) = spawn(&shell("echo $$; exec sleep 600")).unwrap();
+        let id = BufReader::new(pipes.stdout).lines().next_line().await.unwrap().unwrap();
+        assert!(is_alive(&id));
+        drop(child);
+        assert!(!is_alive(&id));
+    }
+}
