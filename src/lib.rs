@@ -7,6 +7,7 @@ pub mod base;
 pub mod cases;
 pub mod cli;
 pub mod config;
+pub mod editor;
 pub mod executor;
 pub mod git;
 pub mod harness;

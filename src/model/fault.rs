@@ -112,7 +112,7 @@ impl Fault {
             _ if says(DECLINED) => Cause::Failed(Failure::Declined),
             _ if says(NO_TOOLS) => Cause::NoTools,
             403 => Cause::Key,
-            300..400 | 404 | 405 => Cause::Address,
+            300..=399 | 404 | 405 => Cause::Address,
             408 | 409 | 500.. => Cause::Outage,
             _ => Cause::Rejected,
         };

@@ -1,6 +1,12 @@
 //! What the tests share.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
 
+mod labelling;
+mod mock;
+mod mock_response;
 mod repo;
 
+pub use labelling::*;
+pub use mock::*;
+pub use mock_response::*;
 pub use repo::*;

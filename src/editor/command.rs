@@ -1,0 +1,83 @@
+//! `[editor] command`: any program, in the sandbox.
+
+use std::{collections::BTreeSet, path::Path, rc::Rc, time::Duration};
+
+use super::{Desk, EVIDENCE, Ended, Job};
+use crate::{
+    base::{AtPath, Error, Result},
+    model::Account,
+    process::{self, End, Program, Sandbox},
+    record::Digest,
+    services::Services,
+};
+
+/// `EX_TEMPFAIL`: what the program depends on is down.
+const OUTAGE: End = End::Status(75);
+const TRIES: u32 = 3;
+const DEFAULT_TIMEOUT: f64 = 1800.0;
+
+pub struct CommandEditor {
+    services: Rc<Services>,
+    sandbox: Sandbox,
+    name: String,
+    argv: Vec<String>,
+}
+
+impl CommandEditor {
+    pub fn new(services: &Rc<Services>, argv: &[String]) -> Self {
+        let project = &services.project;
+        Self {
+            services: services.clone(),
+            sandbox: Sandbox::new(&project.config, &project.repo),
+            name: argv.join(" "),
+            argv: process::resolve(argv, &project.config.root),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    /// The command line, and the content of the files that it names.
+    pub fn identity(&self) -> Digest {
+        let files = self.argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file());
+        Digest::of(files.flat_map(std::fs::read)).with(&self.name)
+    }
+
+    pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
+        let timeout = self.services.project.config.editor.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let program = Program {
+            stdin: job.mission.into(),
+            env: vec![
+                ("HARNESS_ROLE".into(), job.role.name().into()),
+                (EVIDENCE.trim_start_matches('$').into(), desk.evidence.display().to_string()),
+            ],
+            timeout: Duration::from_secs_f64(timeout),
+            read: vec![desk.evidence.clone()],
+            ..Program::new(&self.argv, &desk.folder)
+        };
+        let mut tries = 0;
+        loop {
+            let _busy = self.services.models.meter.start(Account::Editor).await?;
+            let exit = self.sandbox.run(program.clone()).await?;
+            tries += 1;
+            match exit.end {
+                End::Status(0) => return Ok(Ended::Said { said: exit.stdout, opened: BTreeSet::new() }),
+                OUTAGE if tries == TRIES => {
+                    return Err(Error::stopped(format!(
+                        "the editor reports an outage: it {}",
+                        exit.describe()
+                    ))
+                    .hint("run the same command later to resume"));
+                }
+                OUTAGE => {
+                    // The next try must not find this one's half-made edits.
+                    std::fs::remove_dir_all(&desk.folder).at(&desk.folder)?;
+                    job.files.write(&desk.folder)?;
+                    tokio::time::sleep(Duration::from_millis(300) * tries).await;
+                }
+                _ => return Ok(Ended::Failed(exit.describe())),
+            }
+        }
+    }
+}

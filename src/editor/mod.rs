@@ -1,0 +1,174 @@
+//! Editors: a mission and its evidence in, edits and reasons out.
+
+mod command;
+mod model;
+
+use std::{collections::BTreeSet, path::PathBuf, rc::Rc};
+
+use command::CommandEditor;
+use model::ModelEditor;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{AtPath, Error, Result, secrets, template},
+    config::{AgentName, FILE_NAME, OWN_FOLDER},
+    harness::Project,
+    process::Scratch,
+    record::{Digest, File, Files, Role},
+    services::Services,
+};
+
+/// The evidence folder, as a command's environment and a model's paths both name it.
+pub const EVIDENCE: &str = "$HARNESS_EVIDENCE";
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub role: Role,
+    pub mission: &'a str,
+    pub files: &'a Files,
+    pub evidence: &'a Files,
+    /// Tells apart jobs that are otherwise the same, so that each is really run.
+    pub salt: &'a str,
+}
+
+pub struct Edit {
+    /// The whole folder afterwards.
+    pub files: Files,
+    /// With keys redacted.
+    pub said: String,
+    /// The evidence that was read, where that is known.
+    pub opened: BTreeSet<String>,
+}
+
+pub enum Edited {
+    Done(Edit),
+    /// Cut off, timed out or crashed. There is no candidate, and the round goes on.
+    Failed(String),
+}
+
+/// How one kind of editor ended. Its edits are on the desk.
+enum Ended {
+    Said { said: String, opened: BTreeSet<String> },
+    Failed(String),
+}
+
+enum Kind {
+    Model(ModelEditor),
+    Command(CommandEditor),
+}
+
+pub struct Editor {
+    services: Rc<Services>,
+    kind: Kind,
+}
+
+impl Editor {
+    pub fn new(services: &Rc<Services>) -> Result<Self> {
+        let runner = &services.project.config.editor;
+        let kind = match (&runner.command, runner.agent) {
+            (Some(argv), _) => Kind::Command(CommandEditor::new(services, argv)),
+            (None, None | Some(AgentName::Builtin)) if runner.is_set() => {
+                Kind::Model(ModelEditor::new(services)?)
+            }
+            _ => {
+                return Err(Error::input(format!("{FILE_NAME}: [editor] has no model, agent or command"))
+                    .hint(r#"add one under [editor], such as model = "anthropic/NAME""#));
+            }
+        };
+        Ok(Self { services: services.clone(), kind })
+    }
+
+    pub fn name(&self) -> String {
+        match &self.kind {
+            Kind::Model(model) => model.name(),
+            Kind::Command(command) => command.name(),
+        }
+    }
+
+    fn identity(&self) -> Digest {
+        match &self.kind {
+            Kind::Model(model) => model.identity(),
+            Kind::Command(command) => command.identity(),
+        }
+    }
+
+    /// A job that was done before is answered from the cache. An outage stops the run.
+    pub async fn run(&self, job: Job<'_>) -> Result<Edited> {
+        let digests = [self.identity(), job.files.digest(), job.evidence.digest()];
+        let key = Digest::of_json(&(digests, job.role, job.mission, job.salt));
+        let cache = &self.services.models.cache;
+        if let Some(stored) = cache.get::<Stored>(key) {
+            return Ok(Edited::Done(stored.onto(job.files)));
+        }
+        let desk = Desk::lay(job)?;
+        let ended = match &self.kind {
+            Kind::Model(model) => model.run(job, &desk).await?,
+            Kind::Command(command) => command.run(job, &desk).await?,
+        };
+        let (said, opened) = match ended {
+            Ended::Said { said, opened } => (secrets::redact(said.trim()).into_owned(), opened),
+            Ended::Failed(reason) => return Ok(Edited::Failed(secrets::redact(&reason).into_owned())),
+        };
+        let after = match job.role.edits().then(|| Files::read(&desk.folder)).transpose() {
+            Ok(after) => after.unwrap_or_else(|| job.files.clone()),
+            Err(error) => return Ok(Edited::Failed(format!("left a file that cannot be read: {error}"))),
+        };
+        let changes = job.files.changes(&after);
+        let holds_key = |file: &File| !secrets::find(&file.text()).is_empty();
+        let storable = !changes.iter().filter_map(|change| change.after).any(holds_key);
+        let changes = changes.iter().map(|change| (change.path.into(), change.after.cloned())).collect();
+        let stored = Stored { changes, said, opened };
+        if storable {
+            cache.put(key, &stored)?;
+        }
+        Ok(Edited::Done(stored.onto(job.files)))
+    }
+}
+
+/// An edit without the files that it left alone.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    changes: Vec<(String, Option<File>)>,
+    said: String,
+    opened: BTreeSet<String>,
+}
+
+impl Stored {
+    fn onto(self, before: &Files) -> Edit {
+        let mut files = before.clone();
+        for (path, file) in self.changes {
+            match file {
+                Some(file) => files.insert(path, file),
+                None => files.remove(&path),
+            };
+        }
+        Edit { files, said: self.said, opened: self.opened }
+    }
+}
+
+/// A job laid out on disk: plain folders, with no git history to read.
+struct Desk {
+    folder: PathBuf,
+    evidence: PathBuf,
+    _scratch: Scratch,
+}
+
+impl Desk {
+    fn lay(job: Job) -> Result<Self> {
+        let scratch = Scratch::new("editor")?;
+        let (folder, evidence) = (scratch.path().join("harness"), scratch.path().join("evidence"));
+        job.files.write(&folder)?;
+        job.evidence.write(&evidence)?;
+        Ok(Self { folder, evidence, _scratch: scratch })
+    }
+}
+
+/// Renders a mission from the team's `.harness/missions/NAME.md` if there is one, else from `default`.
+pub fn mission(project: &Project, name: &str, default: &str, values: impl Serialize) -> Result<String> {
+    let own = format!("{OWN_FOLDER}/missions/{name}.md");
+    let path = project.config.root.join(&own);
+    if !path.exists() {
+        return template::render(name, default, values);
+    }
+    template::render(&own, &encoding_rs::UTF_8.decode(&std::fs::read(&path).at(&path)?).0, values)
+}

@@ -1,0 +1,251 @@
+//! `[editor] model`: the tool loop with file tools, or the same patches as JSON from a model without tools.
+
+use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Desk, EVIDENCE, Ended, Job};
+use crate::{
+    agent::{
+        file_tools::FileTools,
+        tool_loop::{self, Finished, Limits, Steering, ToolResult, Toolbox},
+    },
+    base::{Error, Kind, Result, text},
+    model::{Account, Model, System, Tool, ToolCall},
+    record::{Digest, Failure, Ran},
+    services::Services,
+};
+
+const WITH_TOOLS: &str = include_str!("../../templates/editor/tools.md");
+const WITH_PATCHES: &str = include_str!("../../templates/editor/patches.md");
+const READING: &str = include_str!("../../templates/editor/reading.md");
+
+const TURNS: usize = 60;
+const PATCH_TURNS: usize = 3;
+/// Beyond the always-on text, which is always quoted, other files are quoted up to this many bytes.
+const QUOTED_BYTES: usize = 40_000;
+
+pub struct ModelEditor {
+    services: Rc<Services>,
+    model: Model,
+}
+
+impl ModelEditor {
+    pub fn new(services: &Rc<Services>) -> Result<Self> {
+        let model = services.models.open(&services.project.config.editor, Account::Editor)?;
+        Ok(Self { services: services.clone(), model })
+    }
+
+    pub fn name(&self) -> String {
+        self.model.name().into()
+    }
+
+    pub fn identity(&self) -> Digest {
+        self.model.identity().with([WITH_TOOLS, WITH_PATCHES, READING].concat())
+    }
+
+    pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
+        let files = FileTools::new(&desk.folder)?.with_read_only(EVIDENCE, &desk.evidence)?;
+        let task = format!("{}{}", self.quoted_files(job), job.mission);
+        let edits = job.role.edits();
+        if !self.model.refuses_tools() {
+            let system = if edits { WITH_TOOLS } else { READING };
+            let listed = format!("# Your files\n\n{}\n\n{task}", files.list("")?);
+            match self.converse(job, system, &listed, &Tools { files: &files, edits }).await {
+                Err(error) if error.kind == Kind::Input && self.model.refuses_tools() => {}
+                // Some servers drop the tools without a word. Their model then only talks of its edits.
+                Ok(finished) if edits && only_talked(&finished) => {}
+                finished => return Ok(ended(finished?, &files)),
+            }
+        }
+        let patches =
+            |constrained| Patches { files: &files, edits, constrained, progress: RefCell::default() };
+        let (mut toolbox, system) = (patches(edits), if edits { WITH_PATCHES } else { "" });
+        let mut finished = self.converse(job, system, &task, &toolbox).await;
+        if edits && finished.as_ref().is_err_and(|error| error.kind == Kind::Input) {
+            // Not every server takes a schema.
+            toolbox = patches(false);
+            finished = self.converse(job, system, &task, &toolbox).await;
+        }
+        let (finished, progress) = (finished?, toolbox.progress.into_inner());
+        Ok(match progress.problem {
+            _ if !edits || finished.failure.is_some() => ended(finished, &files),
+            Some(problem) if progress.applied == 0 => {
+                Ended::Failed(format!("gave no usable patch: {problem}"))
+            }
+            _ => Ended::Said { said: progress.reasons, opened: BTreeSet::new() },
+        })
+    }
+
+    async fn converse(
+        &self,
+        job: Job<'_>,
+        system: &str,
+        task: &str,
+        toolbox: &impl Toolbox,
+    ) -> Result<Finished> {
+        let salt = format!("{} {}", job.role.name(), job.salt);
+        let limits = Limits { turns: TURNS, time: None, salt: Some(&salt) };
+        match tool_loop::run(&self.model, &System::new(system), task, toolbox, limits).await? {
+            Ran::Done(finished) => Ok(finished),
+            Ran::Unavailable(reason) => Err(Error::stopped(format!("the editor is unavailable: {reason}"))
+                .hint("run the same command later to resume")),
+        }
+    }
+
+    /// Every editor needs to read the prompt, so quoting it saves a turn. It comes before the mission, where
+    /// the provider's prefix cache can share it between editors.
+    fn quoted_files(&self, job: Job) -> String {
+        let (mut quoted, mut room) = (String::new(), QUOTED_BYTES);
+        for (path, file) in job.files.iter().filter(|_| job.role.edits()) {
+            let always_on =
+                self.services.project.layout.component(path).is_some_and(|kind| kind.is_always_on());
+            if let Some(text) = file.as_str().filter(|text| always_on || text.len() <= room) {
+                room -= if always_on { 0 } else { text.len() };
+                quoted += &format!("# The file {path}\n\n{}\n\n", text::fenced(&text.replace("\r\n", "\n")));
+            }
+        }
+        quoted
+    }
+}
+
+fn only_talked(finished: &Finished) -> bool {
+    let opening = text::fold(finished.answer.trim_start_matches(|c: char| !c.is_alphanumeric()));
+    finished.failure.is_none()
+        && finished.trajectory.calls().next().is_none()
+        && !opening.starts_with("no change")
+}
+
+fn ended(finished: Finished, files: &FileTools) -> Ended {
+    let Some(failure) = finished.failure else {
+        let evidence = |name: &String| Some(name.strip_prefix(EVIDENCE)?.trim_start_matches('/').to_owned());
+        return Ended::Said {
+            said: finished.answer,
+            opened: files.opened().iter().filter_map(evidence).collect(),
+        };
+    };
+    let last = finished.trajectory.steps.last();
+    let only_reasoned =
+        last.is_some_and(|step| step.reasoning.is_some() && step.message.is_empty() && step.calls.is_empty());
+    let reason = match failure {
+        Failure::CutOff | Failure::Timeout if only_reasoned => {
+            "only reasoned until its time or tokens ran out; lower its reasoning effort in [editor] params"
+        }
+        Failure::CutOff => "was cut off; raise its output limit in [editor] params",
+        Failure::Timeout => "did not finish in time",
+        Failure::TooLong => "cannot take so long a request; lower [round] evidence_chars",
+        other => other.describe(),
+    };
+    Ended::Failed(finished.detail.map_or(reason.into(), |detail| format!("{reason} ({detail})")))
+}
+
+/// The file tools; for a role that only speaks, those that read.
+struct Tools<'a> {
+    files: &'a FileTools,
+    edits: bool,
+}
+
+impl Toolbox for Tools<'_> {
+    fn tools(&self) -> Vec<Tool> {
+        let offered = |tool: &Tool| self.edits || ["list", "read", "search"].contains(&tool.name.as_str());
+        self.files.tools().into_iter().filter(offered).collect()
+    }
+
+    async fn run(&self, call: &ToolCall) -> Result<ToolResult> {
+        self.files.run(call).await
+    }
+
+    async fn before_request(&self, turn: usize) -> Result<Steering> {
+        let note =
+            (turn + 5 == TURNS).then(|| "You have five turns left. Finish, and give your answer.".into());
+        Ok(Steering { note, model: None })
+    }
+}
+
+/// No tools: the answer holds the patches, and those that fail go back to the model.
+struct Patches<'a> {
+    files: &'a FileTools,
+    edits: bool,
+    /// Whether the server is asked to enforce the answer's shape.
+    constrained: bool,
+    progress: RefCell<PatchProgress>,
+}
+
+#[derive(Default)]
+struct PatchProgress {
+    answers: usize,
+    applied: usize,
+    reasons: String,
+    problem: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct PatchAnswer {
+    #[serde(default)]
+    reasons: String,
+    edits: Vec<serde_json::Map<String, Value>>,
+}
+
+impl Patches<'_> {
+    /// Returns what went wrong.
+    async fn apply(&self, answer: &str) -> Result<Vec<String>> {
+        let json = &answer[answer.find('{').unwrap_or(0)..];
+        let answer = match PatchAnswer::deserialize(&mut serde_json::Deserializer::from_str(json)) {
+            Ok(answer) => answer,
+            Err(error) => return Ok(vec![format!("That is not the JSON object asked for: {error}.")]),
+        };
+        let mut problems = Vec::new();
+        for (edit, number) in answer.edits.into_iter().zip(1..) {
+            let name = edit.get("action").and_then(Value::as_str).unwrap_or("replace").to_owned();
+            match self.run(&ToolCall { id: String::new(), name, arguments: edit.into() }).await? {
+                ToolResult { text, is_error: true } => problems.push(format!("Edit {number}: {text}")),
+                _ => self.progress.borrow_mut().applied += 1,
+            }
+        }
+        let reasons = &mut self.progress.borrow_mut().reasons;
+        if !reasons.contains(&answer.reasons) {
+            *reasons = format!("{reasons}\n{}", answer.reasons);
+        }
+        Ok(problems)
+    }
+}
+
+impl Toolbox for Patches<'_> {
+    fn tools(&self) -> Vec<Tool> {
+        Vec::new()
+    }
+
+    async fn run(&self, call: &ToolCall) -> Result<ToolResult> {
+        self.files.run(call).await
+    }
+
+    fn schema(&self) -> Option<Value> {
+        let object = |properties: Value| {
+            let required: Vec<_> =
+                properties.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
+            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+        };
+        let (string, action) = (
+            json!({ "type": "string" }),
+            json!({ "type": "string", "enum": ["replace", "create", "delete"] }),
+        );
+        let edit = object(json!({ "action": action, "path": string, "old": string, "new": string }));
+        self.constrained
+            .then(|| object(json!({ "reasons": string, "edits": { "type": "array", "items": edit } })))
+    }
+
+    async fn before_finish(&self, answer: &str) -> Result<Option<String>> {
+        let problems = if self.edits { self.apply(answer).await? } else { Vec::new() };
+        let mut progress = self.progress.borrow_mut();
+        progress.answers += 1;
+        progress.problem = problems.first().cloned();
+        let again = !problems.is_empty() && progress.answers < PATCH_TURNS;
+        Ok(again.then(|| {
+            format!(
+                "{}\nAny other edits were applied. Send only the corrected ones, as JSON.",
+                problems.join("\n")
+            )
+        }))
+    }
+}
