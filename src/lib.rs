@@ -3,6 +3,7 @@
 //! The interface is the command line. `docs/architecture.md` maps the modules.
 
 pub mod agent;
+pub mod analyze;
 pub mod base;
 pub mod cases;
 pub mod cli;

@@ -2,7 +2,7 @@
 
 mod command;
 mod command_batch;
-mod harbor;
+pub mod harbor;
 mod model;
 pub mod new_task;
 pub mod verifier;

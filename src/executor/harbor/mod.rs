@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use job::HarborJob;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
-use trial::Trial;
+pub use trial::Trial;
 
 use super::{Attempts, Job};
 use crate::{

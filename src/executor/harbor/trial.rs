@@ -60,6 +60,10 @@ impl Trial {
         }
     }
 
+    pub fn failure(&self) -> Option<Failure> {
+        self.exceptions().next().map(failure)
+    }
+
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
         for agent in self.parts().map(|part| &part["agent_result"]) {
@@ -103,7 +107,7 @@ impl Trial {
             reply: secrets::redact(trajectory.as_ref().and_then(Trajectory::answer).unwrap_or_default())
                 .into(),
             reasoning: None,
-            failure: exception.map(failure),
+            failure: self.failure(),
             detail: exception.map(describe),
             usage,
             seconds: spans.map(|span| span.as_secs_f64()).sum(),
