@@ -47,7 +47,7 @@ impl ModelEditor {
 
     pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
         let files = FileTools::new(&desk.folder)?.with_read_only(EVIDENCE, &desk.evidence)?;
-        let task = format!("{}{}", self.quoted_files(job), job.mission);
+        let task = format!("{}Your role: {}\n\n{}", self.quoted_files(job), job.role.name(), job.mission);
         let edits = job.role.edits();
         if !self.model.refuses_tools() {
             let system = if edits { WITH_TOOLS } else { READING };

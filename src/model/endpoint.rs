@@ -118,6 +118,13 @@ impl Endpoint {
         }
     }
 
+    /// A reply is graded, so it is left as it is unless it echoes our own key.
+    pub fn strike_keys(&self, text: &mut String) {
+        if self.key().ok().flatten().is_some_and(|key| text.contains(&key)) {
+            *text = secrets::redact(text).into_owned();
+        }
+    }
+
     fn key(&self) -> Result<Option<String>> {
         let values = self.key_names.iter().filter_map(|name| std::env::var(name).ok());
         let key = values.map(|key| key.trim().to_owned()).find(|key| !key.is_empty());
@@ -161,7 +168,9 @@ impl Endpoint {
             })?;
             headers.insert(name, value);
         }
-        // An error means that it is installed already.
+        // An error means that it is installed already. Ring lacks post-quantum key exchange, hence the
+        // deprecation, but the alternative is a far longer build.
+        #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = Client::builder()
             .user_agent(concat!("git-harness/", env!("CARGO_PKG_VERSION")))

@@ -11,6 +11,7 @@ mod protocol;
 mod provider;
 mod quota;
 mod remote;
+mod stand_in;
 mod transport;
 
 use std::{
@@ -28,6 +29,7 @@ pub use meter::{Account, Meter, Spent};
 pub use protocol::Protocol;
 pub use provider::Provider;
 use remote::{Lane, Remote};
+pub use stand_in::STAND_IN;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -64,17 +66,21 @@ impl Models {
             return Err(Error::input(format!("{FILE_NAME}: [budget] usd is set, but {name} has no price"))
                 .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
         }
-        let endpoint = Endpoint::new(&name, runner, &self.root)?;
         let ceiling = runner.concurrency.unwrap_or(DEFAULT_CEILING);
-        let mut lanes = self.lanes.borrow_mut();
-        let lane = lanes
-            .entry(endpoint.lane())
-            .or_insert_with(|| Rc::new(Lane::new(ceiling, runner.concurrency.is_some())));
-        if let Some(chosen) = runner.concurrency {
-            lane.limiter.lower_ceiling(chosen);
-        }
+        let (identity, source) = if name == STAND_IN {
+            (Digest::of([STAND_IN, env!("CARGO_PKG_VERSION")]), Source::StandIn)
+        } else {
+            let endpoint = Endpoint::new(&name, runner, &self.root)?;
+            let mut lanes = self.lanes.borrow_mut();
+            let new = || Rc::new(Lane::new(ceiling, runner.concurrency.is_some()));
+            let lane = lanes.entry(endpoint.lane()).or_insert_with(new);
+            if let Some(chosen) = runner.concurrency {
+                lane.limiter.lower_ceiling(chosen);
+            }
+            (endpoint.identity(), Source::Remote(Rc::new(Remote::new(endpoint, lane.clone()))))
+        };
         let shared = Shared {
-            identity: endpoint.identity(),
+            identity,
             name,
             account,
             ceiling,
@@ -84,14 +90,20 @@ impl Models {
             meter: self.meter.clone(),
             progress: self.progress.clone(),
         };
-        Ok(Model { remote: Rc::new(Remote::new(endpoint, lane.clone())), shared: Rc::new(shared) })
+        Ok(Model { source, shared: Rc::new(shared) })
     }
 }
 
 #[derive(Clone)]
 pub struct Model {
     shared: Rc<Shared>,
-    remote: Rc<Remote>,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Remote(Rc<Remote>),
+    StandIn,
 }
 
 /// What every call to one model needs, wherever the model is.
@@ -137,12 +149,19 @@ impl Model {
 
     /// The request as it is sent, without the key.
     pub fn preview(&self, request: &Request) -> String {
-        self.remote.endpoint.preview(request)
+        match &self.source {
+            Source::Remote(remote) => remote.endpoint.preview(request),
+            Source::StandIn => {
+                let texts =
+                    [request.system.text()].into_iter().chain(request.messages.iter().map(Message::text));
+                texts.collect::<Vec<_>>().join("\n\n")
+            }
+        }
     }
 
     /// Whether the server has said that this model takes no tools.
     pub fn refuses_tools(&self) -> bool {
-        self.remote.refuses_tools.get()
+        matches!(&self.source, Source::Remote(remote) if remote.refuses_tools.get())
     }
 
     /// One reply, under the limit and the budget, with retries. An error means that the run must stop.
@@ -177,10 +196,16 @@ impl Model {
     /// A call is a task of its own, aborted when this future is dropped. It therefore ends, frees its place
     /// and reaches the cache even while its caller is busy with something else, such as a judge's call.
     async fn fetch(&self, request: &Request, key: Option<Digest>) -> Result<Ran<Reply>> {
-        let (Self { shared, remote }, request) = (self.clone(), request.clone());
+        let (Self { shared, source }, request) = (self.clone(), request.clone());
         let mut task = JoinSet::new();
         task.spawn_local(async move {
-            let ran = remote.call(&shared, &request).await?;
+            let ran = match source {
+                Source::Remote(remote) => remote.call(&shared, &request).await?,
+                Source::StandIn => {
+                    shared.meter.admit(shared.account)?;
+                    Ran::Done(stand_in::reply(&request))
+                }
+            };
             if let (Ran::Done(reply), Some(key)) = (&ran, key) {
                 let timed_out = reply.failure == Some(Failure::Timeout);
                 shared.cache.put(if timed_out { shared.timeout_key(key) } else { key }, reply)?;

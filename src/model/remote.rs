@@ -29,6 +29,8 @@ use crate::{
 
 /// Tries at one call that meets outages. Their pauses add up to about eight seconds.
 const TRIES: u32 = 10;
+/// An endpoint that has never answered is given up on after this long without a connection.
+const FIRST_CONTACT: Duration = Duration::from_millis(500);
 /// The longest that we wait for a rate limit to lift. A quota per minute has lifted by then.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Providers cache no prefix under about 1024 tokens, and keep one for at least five minutes.
@@ -122,6 +124,7 @@ impl Remote {
     }
 
     async fn persist(&self, model: &Shared, request: &Request) -> Result<Ran<Reply>> {
+        let started = Instant::now();
         let (mut outages, mut refusals, mut failing_since) = (0, 0, None);
         loop {
             let fault = match self.try_once(model, request, refusals).await? {
@@ -164,7 +167,10 @@ impl Remote {
                 }
                 Cause::RateLimit if refusals >= 10 * TRIES => return Ok(Ran::Unavailable(problem)),
                 Cause::RateLimit => refusals += 1,
-                Cause::Unreachable if outages + 1 >= if last_answer.is_some() { TRIES } else { 2 } => {
+                Cause::Unreachable
+                    if outages + 1 >= TRIES
+                        || (last_answer.is_none() && started.elapsed() > FIRST_CONTACT) =>
+                {
                     let hint = "check base_url, the server and any proxy or ca_file, then run the same command again";
                     return stop("cannot connect", hint);
                 }
@@ -206,7 +212,9 @@ impl Remote {
                 if !self.answered.replace(true) {
                     model.cache.put(model.identity.with("answered"), &true)?;
                 }
-                let reply = model.priced(answer.reply);
+                let mut reply = model.priced(answer.reply);
+                self.endpoint.strike_keys(&mut reply.text);
+                reply.reasoning.iter_mut().for_each(|reasoning| self.endpoint.strike_keys(reasoning));
                 model.meter.record(model.account, reply.usage);
                 Ok(Ok(reply))
             }
