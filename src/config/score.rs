@@ -1,20 +1,214 @@
 //! `[score]`
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::{collections::BTreeMap, fmt, path::Path};
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{List, Runner, require};
 use crate::base::Result;
 
 /// How a reply is read and scored.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScoreConfig {
+    /// A JSONPath to the answer, such as `$.label` or `$.items[*].label`. With neither this nor `pattern`, the
+    /// whole reply is the answer.
+    pub answer: Option<String>,
+    /// A regular expression whose first group is the answer, such as `'#### (.+)'`.
+    pub pattern: Option<String>,
+    /// A JSONPath to the model's reason, which the editors are shown.
+    pub reason: Option<String>,
+    /// What to improve. Default: `f1` with `positive`, `mean` for tasks, a command or a rubric, else `accuracy`.
+    pub metric: Option<Metric>,
+    /// The class or classes that precision, recall and F1 are about. Default, with two classes: the one that
+    /// reads as "yes", else the rarer.
+    pub positive: List<Label>,
+    /// Valid labels that the data may lack. Any other unknown label is a format failure.
+    pub classes: List<Label>,
+    /// With `true`, a reply that needs repair, such as a code fence around the JSON, is unparsed.
+    pub strict: bool,
+    /// The model's words for your labels, such as `{ A = "urgent" }`.
+    pub map: BTreeMap<String, Label>,
+    /// A file with a JSON Schema that a reply must meet.
+    pub schema: Option<String>,
+    /// Answers are numbers, and are right when at most this far from the label.
+    pub tolerance: Option<f64>,
+    /// Your own scorer. It reads one case as JSON, and prints a score or the predicted labels.
+    pub command: Option<Vec<String>>,
+    /// A file that tells a judge how to grade a reply, or how to compare two deliverables.
+    pub rubric: Option<String>,
+    /// The judge's model, with the keys of `[executor]`. Default: the editor.
+    pub judge: Runner,
     /// How often each case is run, for a noisy executor. Default: 1.
     pub repeats: Option<u32>,
 }
 
 impl ScoreConfig {
+    /// The files that decide a score, as written in the config. No editor may change them.
+    pub fn sources<'a>(&'a self, root: &'a Path) -> impl Iterator<Item = &'a str> {
+        let scripts = self.command.iter().flatten().filter(|word| root.join(word).is_file());
+        self.schema.iter().chain(&self.rubric).chain(scripts).map(String::as_str)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
-        super::require(self.repeats != Some(0), "[score] repeats is 0", "give 1 or more")
+        let readers =
+            [self.answer.is_some(), self.pattern.is_some(), self.command.is_some(), self.rubric.is_some()];
+        require(
+            readers.into_iter().filter(|&set| set).count() <= 1,
+            "[score] has more than one of answer, pattern, command and rubric",
+            "keep one of them",
+        )?;
+        require(
+            self.command.as_ref().is_none_or(|command| !command.is_empty()),
+            "[score] command is empty",
+            r#"name a program and its arguments, such as ["python3", "score.py"]"#,
+        )?;
+        require(
+            self.tolerance.is_none_or(|tolerance| tolerance >= 0.0),
+            "[score] tolerance is negative",
+            "give 0 or more",
+        )?;
+        require(
+            self.judge == Runner::default() || self.judge.is_plain_model(),
+            "[score.judge] is not a plain model",
+            "give it `model`; for a program, use [score] command",
+        )?;
+        self.judge.check("score.judge")?;
+        require(
+            self.repeats.is_none_or(|repeats| (1..=1000).contains(&repeats)),
+            "[score] repeats is out of range",
+            "give a number from 1 to 1000",
+        )
+    }
+}
+
+/// A label, with or without quotes.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a label: text, a number, true or false")]
+pub enum Label {
+    Text(String),
+    Number(f64),
+    Flag(bool),
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text(text) => text.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Flag(flag) => flag.fmt(f),
+        }
+    }
+}
+
+/// A figure that can be improved or guarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    /// The share of items that are right.
+    Accuracy,
+    /// Of the items answered as positive, the share that are right.
+    Precision,
+    /// Of the positive items, the share that are found.
+    Recall,
+    /// The harmonic mean of precision and recall.
+    F1,
+    /// The mean of each class's F1.
+    MacroF1,
+    /// The mean score of a case.
+    Mean,
+    /// The share of tasks with a deliverable.
+    Delivered,
+    /// The share of cases with a format failure.
+    Unparsed,
+    /// The share of replies that needed repair.
+    Repaired,
+    /// The share of tool calls that failed.
+    ToolErrors,
+    /// Tool calls per case.
+    ToolCalls,
+    /// Tokens per case.
+    Tokens,
+    /// Seconds per case.
+    Seconds,
+    /// US dollars per case.
+    Usd,
+}
+
+impl Metric {
+    pub const ALL: [Self; 14] = [
+        Self::Accuracy,
+        Self::Precision,
+        Self::Recall,
+        Self::F1,
+        Self::MacroF1,
+        Self::Mean,
+        Self::Delivered,
+        Self::Unparsed,
+        Self::Repaired,
+        Self::ToolErrors,
+        Self::ToolCalls,
+        Self::Tokens,
+        Self::Seconds,
+        Self::Usd,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Accuracy => "accuracy",
+            Self::Precision => "precision",
+            Self::Recall => "recall",
+            Self::F1 => "f1",
+            Self::MacroF1 => "macro_f1",
+            Self::Mean => "mean",
+            Self::Delivered => "delivered",
+            Self::Unparsed => "unparsed",
+            Self::Repaired => "repaired",
+            Self::ToolErrors => "tool_errors",
+            Self::ToolCalls => "tool_calls",
+            Self::Tokens => "tokens",
+            Self::Seconds => "seconds",
+            Self::Usd => "usd",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|metric| metric.name() == name)
+    }
+
+    /// Whether it is an amount per case, whose gain is the share saved. The others run from 0 to 1.
+    pub fn is_cost(self) -> bool {
+        self >= Self::ToolCalls
+    }
+
+    pub fn lower_is_better(self) -> bool {
+        self >= Self::Unparsed
+    }
+
+    /// Whether it says how often the answers are right.
+    pub fn is_quality(self) -> bool {
+        self <= Self::Mean
+    }
+
+    /// Whether it is about the positive classes.
+    pub fn needs_positive(self) -> bool {
+        matches!(self, Self::Precision | Self::Recall | Self::F1)
+    }
+
+    /// "82.78" for a share, "1,234" for tokens.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Tokens => indicatif::HumanCount(value.round() as u64).to_string(),
+            Self::ToolCalls | Self::Seconds => format!("{value:.2}"),
+            Self::Usd => format!("{value:.5}"),
+            _ => format!("{:.2}", value * 100.0),
+        }
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
     }
 }

@@ -1,0 +1,177 @@
+//! Which column plays which part, and reading those parts from one row.
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{
+    Turn,
+    field::{Field, Path, as_text, find_name, name_key},
+    label,
+    table::Table,
+};
+use crate::{
+    base::{Error, Result, text},
+    config::Config,
+};
+
+/// In the input template of a grouped record: the list of its rows.
+pub const ROWS: &str = "rows";
+
+pub struct Columns {
+    pub input: Field,
+    labels: Vec<Field>,
+    label_pattern: Option<Regex>,
+    pub id: Option<Path>,
+    pub group: Option<Path>,
+    pub side: Option<Path>,
+}
+
+impl Columns {
+    /// The names that the header is expected to hold.
+    pub fn wanted(config: &Config) -> Result<Vec<String>> {
+        let data = &config.data;
+        let mut names = if data.label.is_empty() { vec!["label".to_owned()] } else { Vec::new() };
+        let others = [("input", &data.input), ("id", &data.id), ("group", &data.group), ("holdout_column", &data.holdout_column)];
+        let others = others.into_iter().filter_map(|(key, source)| Some((key, source.as_ref()?)));
+        for (key, source) in data.label.iter().map(|source| ("label", source)).chain(others) {
+            names.extend(Field::parse(key, source)?.names());
+        }
+        Ok(names)
+    }
+
+    pub fn new(config: &Config, table: &Table) -> Result<Self> {
+        let data = &config.data;
+        let missing = |key: &str, name: &str| {
+            Error::input(format!("{} has no column {name:?}; it has {}", table.source.path, listed(&table.columns)))
+                .hint(format!("set [data] {key} to one of them"))
+        };
+        let path = |key: &str, source: &str| {
+            let path = Path::parse(source);
+            if path.column(&table.columns).is_some() { Ok(path) } else { Err(missing(key, source)) }
+        };
+        let field = |key: &'static str, source: &str| match Field::parse(key, source)? {
+            Field::Path(_) => path(key, source).map(Field::Path),
+            template => {
+                let known = |name: &String| has(table, name) || (name == ROWS && data.group.is_some());
+                template.names().iter().find(|name| !known(name)).map_or(Ok(template), |name| Err(missing(key, name)))
+            }
+        };
+        let optional = |key, source: &Option<String>| source.as_deref().map(|source| path(key, source)).transpose();
+        let needs_labels = config.score.command.is_none() && config.score.rubric.is_none();
+        let labels = match &data.label[..] {
+            [] if needs_labels || has(table, "label") => vec![field("label", "label")?],
+            sources => sources.iter().map(|source| field("label", source)).collect::<Result<_>>()?,
+        };
+        let input = match &data.input {
+            Some(source) => field("input", source)?,
+            None => field("input", default_input(table, &Self::wanted(config)?)?)?,
+        };
+        for label in &labels {
+            let Field::Path(label) = label else { continue };
+            let sent = match &input {
+                Field::Path(path) => vec![path.whole.clone()],
+                template => template.names(),
+            };
+            if find_name(sent.iter(), &label.whole).is_some() {
+                return Err(Error::input(format!("[data] input holds the label, {}", label.whole))
+                    .hint("take it out of the input: the model would be sent the answer"));
+            }
+        }
+        Ok(Self {
+            input,
+            labels,
+            label_pattern: data.label_pattern.as_ref().map(|source| label::pattern("[data] label_pattern", source)).transpose()?,
+            id: optional("id", &data.id)?,
+            group: optional("group", &data.group)?,
+            side: optional("holdout_column", &data.holdout_column)?,
+        })
+    }
+
+    /// Takes the labels out of the row, so that no executor can be sent them. `None` if one is blank.
+    pub fn take_labels(&self, row: &mut Value) -> Result<Option<Vec<String>>, String> {
+        let mut labels = Vec::new();
+        for field in &self.labels {
+            labels.extend(label::items(&match field {
+                Field::Path(path) => path.read(row, true),
+                Field::Template(template) => template.render(row)?.into(),
+            }));
+        }
+        for field in &self.labels {
+            // A template such as `{{ choices[answer] }}` also reads what the input needs.
+            let Field::Template(template) = field else { continue };
+            let sent = self.input.names();
+            for name in template.names.iter().filter(|name| find_name(sent.iter(), name).is_none()) {
+                Path::parse(name).read(row, true);
+            }
+        }
+        if labels.iter().any(String::is_empty) || labels.len() < self.labels.len().min(1) {
+            return Ok(None);
+        }
+        if let Some(pattern) = &self.label_pattern {
+            for label in &mut labels {
+                let found = label::matches(pattern, label).pop();
+                *label = found.ok_or("[data] label_pattern does not match the label")?.to_owned();
+            }
+        }
+        Ok(Some(labels))
+    }
+
+    /// Whether the row's own column puts it among the held-out ones.
+    pub fn is_held_out(&self, row: &mut Value) -> Result<bool, String> {
+        let Some(side) = &self.side else { return Ok(false) };
+        match name_key(&label::key(&as_text(&side.read(row, false)))).as_str() {
+            "test" | "holdout" | "held out" | "val" | "valid" | "validation" | "dev" | "eval" | "true" | "yes"
+            | "1" | "测试" | "验证" | "是" => Ok(true),
+            "train" | "training" | "false" | "no" | "0" | "" | "训练" | "否" => Ok(false),
+            other => Err(format!("{} is {:?}, which is neither train nor test", side.whole, text::line(other, 40))),
+        }
+    }
+}
+
+fn has(table: &Table, name: &str) -> bool {
+    find_name(table.columns.iter(), name).is_some()
+}
+
+fn listed(columns: &[String]) -> String {
+    text::line(&columns.join(", "), 400)
+}
+
+/// Never all of the other columns: one of them may give the answer away.
+fn default_input<'a>(table: &'a Table, taken: &[String]) -> Result<&'a String> {
+    let free = |column: &&String| find_name(taken.iter(), column).is_none() && name_key(column) != "id";
+    let others: Vec<&String> = table.columns.iter().filter(free).collect();
+    let usual = || ["input", "text", "messages"].iter().find_map(|name| find_name(table.columns.iter(), name));
+    others.first().copied().filter(|_| others.len() == 1).or_else(usual).ok_or_else(|| {
+        Error::input(format!("which column of {} is the input? It has {}", table.source.path, listed(&table.columns)))
+            .hint(r#"set [data] input to a column, or to a template such as "{{ title }}\n{{ body }}""#)
+    })
+}
+
+/// The turns of a list of `role` and `content` objects, and whether a system message was left out of them.
+pub fn conversation(value: &Value) -> Result<Option<(Vec<Turn>, bool)>, String> {
+    let in_cell = value.as_str().filter(|cell| cell.starts_with('[')).and_then(|cell| serde_json::from_str(cell).ok());
+    let messages = in_cell.as_ref().unwrap_or(value).as_array();
+    let Some(messages) = messages.filter(|list| !list.is_empty() && list.iter().all(is_message)) else {
+        return Ok(None);
+    };
+    let (mut turns, mut had_system) = (Vec::new(), false);
+    // A message whose content was taken as the label is no longer a turn.
+    for message in messages.iter().filter(|message| message.get("content").is_some()) {
+        let parts = message["content"].as_array().map_or(std::slice::from_ref(&message["content"]), Vec::as_slice);
+        let parts: Option<Vec<&str>> = parts.iter().map(|part| part.as_str().or(part["text"].as_str())).collect();
+        let text = parts.ok_or("a message holds something other than text")?.join("\n");
+        match message["role"].as_str() {
+            Some("system" | "developer") => had_system = true,
+            role => turns.push(Turn { from_user: role == Some("user"), text }),
+        }
+    }
+    if turns.last().is_some_and(|turn| !turn.from_user) {
+        return Err(r#"the conversation ends with the assistant; if that is the answer, use label = "messages[-1].content""#.into());
+    }
+    Ok(Some((turns, had_system)))
+}
+
+fn is_message(value: &Value) -> bool {
+    matches!(value["role"].as_str(), Some("system" | "developer" | "user" | "assistant"))
+        && (value.get("content").is_some() || value.as_object().is_some_and(|fields| fields.len() == 1))
+}

@@ -1,0 +1,72 @@
+//! Rows of cells, from a sheet or a delimited file: finding the header, and naming the cells by it.
+
+use serde_json::{Map, Value};
+
+use super::{Reading, Table};
+use crate::{base::Result, cases::field::name_key};
+
+/// A line number and its cells. Blank rows are never among them.
+pub type Cells = (usize, Vec<String>);
+
+/// How far down a header is looked for.
+pub const TOP: usize = 100;
+
+pub fn filled(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+/// The first row that names the most of the wanted columns, and how many that is.
+pub fn named_header(rows: &[Cells], wanted: &[String]) -> Option<(usize, usize)> {
+    let wanted: Vec<String> = wanted.iter().map(|name| name_key(name)).collect();
+    let named = |cells: &[String]| {
+        let names: Vec<String> = cells.iter().map(|cell| name_key(cell)).collect();
+        wanted.iter().filter(|name| names.contains(name)).count()
+    };
+    let counts = rows.iter().take(TOP).map(|(_, cells)| named(cells)).enumerate();
+    counts.filter(|&(_, count)| count > 0).rev().max_by_key(|&(_, count)| count)
+}
+
+/// The first row that fills most of the table's width, as a title does not.
+fn widest_header(rows: &[Cells]) -> usize {
+    let mut widths: Vec<usize> = rows.iter().take(TOP).map(|(_, cells)| filled(cells)).collect();
+    widths.sort_unstable();
+    rows.iter().position(|(_, cells)| filled(cells) * 2 > widths[widths.len() / 2]).unwrap_or(0)
+}
+
+pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
+    let mut table = Table::default();
+    if rows.is_empty() {
+        return Ok(table);
+    }
+    let at = named_header(&rows, reading.wanted).map_or_else(|| widest_header(&rows), |(at, _)| at);
+    table.source.headings = rows.drain(..at).map(|(line, _)| line).collect();
+    let (header_line, header) = rows.remove(0);
+    let is_wanted = |name: &str| reading.wanted.iter().any(|wanted| name_key(wanted) == name_key(name));
+    let mut seen = std::collections::HashSet::new();
+    let mut columns = Vec::new();
+    for (index, name) in header.iter().map(|name| name.trim()).enumerate() {
+        if !name.is_empty() && seen.insert(name_key(name)) {
+            columns.push((index, name));
+        } else if is_wanted(name) {
+            return Err(reading.error(header_line, format_args!("two columns are named {name}")).hint("rename one"));
+        }
+    }
+    let needed = columns.iter().filter(|(_, name)| is_wanted(name)).map(|(index, _)| index + 1).max();
+    for (line, mut cells) in rows {
+        if cells == header {
+            table.source.headings.push(line);
+            continue;
+        }
+        if Some(cells.len()) < needed || filled(cells.get(header.len()..).unwrap_or_default()) > 0 {
+            let cause = format!("the header has {} cells, but this row has {}", header.len(), cells.len());
+            return Err(reading
+                .error(line, cause)
+                .hint("give the row a cell for each column, and quote cells that hold a separator or a line break"));
+        }
+        cells.resize(header.len(), String::new());
+        let named = columns.iter().map(|&(index, name)| (name.to_owned(), std::mem::take(&mut cells[index]).into()));
+        table.rows.push((line, Value::Object(named.collect::<Map<_, _>>())));
+    }
+    table.columns = columns.into_iter().map(|(_, name)| name.to_owned()).collect();
+    Ok(table)
+}
