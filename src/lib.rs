@@ -16,5 +16,6 @@ pub mod library;
 pub mod model;
 pub mod process;
 pub mod record;
+pub mod score;
 pub mod services;
 pub mod validate;

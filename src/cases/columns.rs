@@ -31,7 +31,12 @@ impl Columns {
     pub fn wanted(config: &Config) -> Result<Vec<String>> {
         let data = &config.data;
         let mut names = if data.label.is_empty() { vec!["label".to_owned()] } else { Vec::new() };
-        let others = [("input", &data.input), ("id", &data.id), ("group", &data.group), ("holdout_column", &data.holdout_column)];
+        let others = [
+            ("input", &data.input),
+            ("id", &data.id),
+            ("group", &data.group),
+            ("holdout_column", &data.holdout_column),
+        ];
         let others = others.into_iter().filter_map(|(key, source)| Some((key, source.as_ref()?)));
         for (key, source) in data.label.iter().map(|source| ("label", source)).chain(others) {
             names.extend(Field::parse(key, source)?.names());
@@ -42,8 +47,12 @@ impl Columns {
     pub fn new(config: &Config, table: &Table) -> Result<Self> {
         let data = &config.data;
         let missing = |key: &str, name: &str| {
-            Error::input(format!("{} has no column {name:?}; it has {}", table.source.path, listed(&table.columns)))
-                .hint(format!("set [data] {key} to one of them"))
+            Error::input(format!(
+                "{} has no column {name:?}; it has {}",
+                table.source.path,
+                listed(&table.columns)
+            ))
+            .hint(format!("set [data] {key} to one of them"))
         };
         let path = |key: &str, source: &str| {
             let path = Path::parse(source);
@@ -53,10 +62,15 @@ impl Columns {
             Field::Path(_) => path(key, source).map(Field::Path),
             template => {
                 let known = |name: &String| has(table, name) || (name == ROWS && data.group.is_some());
-                template.names().iter().find(|name| !known(name)).map_or(Ok(template), |name| Err(missing(key, name)))
+                template
+                    .names()
+                    .iter()
+                    .find(|name| !known(name))
+                    .map_or(Ok(template), |name| Err(missing(key, name)))
             }
         };
-        let optional = |key, source: &Option<String>| source.as_deref().map(|source| path(key, source)).transpose();
+        let optional =
+            |key, source: &Option<String>| source.as_deref().map(|source| path(key, source)).transpose();
         let needs_labels = config.score.command.is_none() && config.score.rubric.is_none();
         let labels = match &data.label[..] {
             [] if needs_labels || has(table, "label") => vec![field("label", "label")?],
@@ -80,7 +94,11 @@ impl Columns {
         Ok(Self {
             input,
             labels,
-            label_pattern: data.label_pattern.as_ref().map(|source| label::pattern("[data] label_pattern", source)).transpose()?,
+            label_pattern: data
+                .label_pattern
+                .as_ref()
+                .map(|source| label::pattern("[data] label_pattern", source))
+                .transpose()?,
             id: optional("id", &data.id)?,
             group: optional("group", &data.group)?,
             side: optional("holdout_column", &data.holdout_column)?,
@@ -120,10 +138,12 @@ impl Columns {
     pub fn is_held_out(&self, row: &mut Value) -> Result<bool, String> {
         let Some(side) = &self.side else { return Ok(false) };
         match name_key(&label::key(&as_text(&side.read(row, false)))).as_str() {
-            "test" | "holdout" | "held out" | "val" | "valid" | "validation" | "dev" | "eval" | "true" | "yes"
-            | "1" | "测试" | "验证" | "是" => Ok(true),
+            "test" | "holdout" | "held out" | "val" | "valid" | "validation" | "dev" | "eval" | "true"
+            | "yes" | "1" | "测试" | "验证" | "是" => Ok(true),
             "train" | "training" | "false" | "no" | "0" | "" | "训练" | "否" => Ok(false),
-            other => Err(format!("{} is {:?}, which is neither train nor test", side.whole, text::line(other, 40))),
+            other => {
+                Err(format!("{} is {:?}, which is neither train nor test", side.whole, text::line(other, 40)))
+            }
         }
     }
 }
@@ -140,16 +160,22 @@ fn listed(columns: &[String]) -> String {
 fn default_input<'a>(table: &'a Table, taken: &[String]) -> Result<&'a String> {
     let free = |column: &&String| find_name(taken.iter(), column).is_none() && name_key(column) != "id";
     let others: Vec<&String> = table.columns.iter().filter(free).collect();
-    let usual = || ["input", "text", "messages"].iter().find_map(|name| find_name(table.columns.iter(), name));
+    let usual =
+        || ["input", "text", "messages"].iter().find_map(|name| find_name(table.columns.iter(), name));
     others.first().copied().filter(|_| others.len() == 1).or_else(usual).ok_or_else(|| {
-        Error::input(format!("which column of {} is the input? It has {}", table.source.path, listed(&table.columns)))
-            .hint(r#"set [data] input to a column, or to a template such as "{{ title }}\n{{ body }}""#)
+        Error::input(format!(
+            "which column of {} is the input? It has {}",
+            table.source.path,
+            listed(&table.columns)
+        ))
+        .hint(r#"set [data] input to a column, or to a template such as "{{ title }}\n{{ body }}""#)
     })
 }
 
 /// The turns of a list of `role` and `content` objects, and whether a system message was left out of them.
 pub fn conversation(value: &Value) -> Result<Option<(Vec<Turn>, bool)>, String> {
-    let in_cell = value.as_str().filter(|cell| cell.starts_with('[')).and_then(|cell| serde_json::from_str(cell).ok());
+    let in_cell =
+        value.as_str().filter(|cell| cell.starts_with('[')).and_then(|cell| serde_json::from_str(cell).ok());
     let messages = in_cell.as_ref().unwrap_or(value).as_array();
     let Some(messages) = messages.filter(|list| !list.is_empty() && list.iter().all(is_message)) else {
         return Ok(None);
@@ -157,8 +183,10 @@ pub fn conversation(value: &Value) -> Result<Option<(Vec<Turn>, bool)>, String> 
     let (mut turns, mut had_system) = (Vec::new(), false);
     // A message whose content was taken as the label is no longer a turn.
     for message in messages.iter().filter(|message| message.get("content").is_some()) {
-        let parts = message["content"].as_array().map_or(std::slice::from_ref(&message["content"]), Vec::as_slice);
-        let parts: Option<Vec<&str>> = parts.iter().map(|part| part.as_str().or(part["text"].as_str())).collect();
+        let parts =
+            message["content"].as_array().map_or(std::slice::from_ref(&message["content"]), Vec::as_slice);
+        let parts: Option<Vec<&str>> =
+            parts.iter().map(|part| part.as_str().or(part["text"].as_str())).collect();
         let text = parts.ok_or("a message holds something other than text")?.join("\n");
         match message["role"].as_str() {
             Some("system" | "developer") => had_system = true,

@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use minijinja::{Environment, value::{Serde, ValueKind}};
+use minijinja::{
+    Environment,
+    value::{Serde, ValueKind},
+};
 use serde_json::{Map, Value};
 
 use crate::base::{Error, Result, template, text};
@@ -46,7 +49,9 @@ impl Field {
     /// The names under which a header may hold what it reads.
     pub fn names(&self) -> Vec<String> {
         match self {
-            Self::Path(path) => BTreeSet::from([path.whole.clone(), path.steps[0].clone()]).into_iter().collect(),
+            Self::Path(path) => {
+                BTreeSet::from([path.whole.clone(), path.steps[0].clone()]).into_iter().collect()
+            }
             Self::Template(template) => template.names.clone(),
         }
     }
@@ -73,8 +78,8 @@ impl Path {
 
     /// Its value; a list where the path goes through one. With `remove`, the row no longer holds it.
     pub fn read(&self, row: &mut Value, remove: bool) -> Value {
-        let is_column =
-            self.steps.len() > 1 && row.as_object().is_some_and(|row| find_name(row.keys(), &self.whole).is_some());
+        let is_column = self.steps.len() > 1
+            && row.as_object().is_some_and(|row| find_name(row.keys(), &self.whole).is_some());
         walk(row, if is_column { std::slice::from_ref(&self.whole) } else { &self.steps }, remove)
     }
 }
@@ -84,7 +89,8 @@ fn walk(value: &mut Value, steps: &[String], remove: bool) -> Value {
         return if remove { value.take() } else { value.clone() };
     };
     // In a CSV file or a sheet, nested fields are JSON inside a cell.
-    if let Some(Ok(nested @ (Value::Array(_) | Value::Object(_)))) = value.as_str().map(serde_json::from_str) {
+    if let Some(Ok(nested @ (Value::Array(_) | Value::Object(_)))) = value.as_str().map(serde_json::from_str)
+    {
         *value = nested;
     }
     match value {
@@ -98,7 +104,10 @@ fn walk(value: &mut Value, steps: &[String], remove: bool) -> Value {
                 let index = if index < 0 { items.len().wrapping_add_signed(index) } else { index as usize };
                 items.get_mut(index).map_or(Value::Null, |item| walk(item, rest, remove))
             }
-            Err(_) => items.iter_mut().map(|item| walk(item, if step == "*" { rest } else { steps }, remove)).collect(),
+            Err(_) => items
+                .iter_mut()
+                .map(|item| walk(item, if step == "*" { rest } else { steps }, remove))
+                .collect(),
         },
         _ => Value::Null,
     }
@@ -131,7 +140,9 @@ impl Template {
 
     pub fn render(&self, row: &Value) -> Result<String, String> {
         let template = self.environment.get_template(self.key).expect("it was added under this name");
-        template.render(Serde(pick(row, &self.names))).map_err(|error| format!("[data] {}: {error}", self.key))
+        template
+            .render(Serde(pick(row, &self.names)))
+            .map_err(|error| format!("[data] {}: {error}", self.key))
     }
 }
 

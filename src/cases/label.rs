@@ -27,7 +27,9 @@ fn tidy(label: &str) -> &str {
 fn whole_number(label: &str) -> &str {
     let zeros = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte == b'0');
     let point = label.split_once('.').or_else(|| label.split_once(',').filter(|(_, rest)| rest.len() < 3));
-    point.filter(|(whole, rest)| zeros(rest) && whole.parse::<i64>().is_ok()).map_or(label, |(whole, _)| whole)
+    point
+        .filter(|(whole, rest)| zeros(rest) && whole.parse::<i64>().is_ok())
+        .map_or(label, |(whole, _)| whole)
 }
 
 /// The number in `18`, `$1,250.50`, `50%` or `３`.
@@ -48,7 +50,8 @@ pub fn items(value: &Value) -> Vec<String> {
         Value::Array(values) => values.iter().flat_map(items).collect(),
         Value::String(cell) if cell.trim_start().starts_with('[') => {
             // The second form is how Python prints a list.
-            let list = serde_json::from_str(cell).or_else(|_| serde_json::from_str(&cell.replace('\'', "\"")));
+            let list =
+                serde_json::from_str(cell).or_else(|_| serde_json::from_str(&cell.replace('\'', "\"")));
             list.map_or_else(|_| vec![tidy(cell).to_owned()], |list| items(&list))
         }
         single => vec![tidy(&as_text(single)).to_owned()],
@@ -57,7 +60,8 @@ pub fn items(value: &Value) -> Vec<String> {
 
 pub fn pattern(setting: &str, source: &str) -> Result<Regex> {
     Regex::new(source).map_err(|error| {
-        Error::input(format!("{setting}: {error}")).hint("correct the regular expression, and put it in 'single quotes'")
+        Error::input(format!("{setting}: {error}"))
+            .hint("correct the regular expression, and put it in 'single quotes'")
     })
 }
 
@@ -80,13 +84,17 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
     let asked = !score.positive.is_empty()
         || !score.classes.is_empty()
         || score.metric.is_some_and(|metric| metric.needs_positive() || metric == Metric::MacroF1);
-    let repeat = spellings.len() <= limit.min(items / 2) && score.tolerance.is_none() && score.rubric.is_none();
+    let repeat =
+        spellings.len() <= limit.min(items / 2) && score.tolerance.is_none() && score.rubric.is_none();
     if !asked && !repeat {
         return Ok(Vec::new());
     }
     if spellings.len() > MAX_CLASSES {
-        return Err(Error::input(format!("the labels make {} classes; the limit is {MAX_CLASSES}", spellings.len()))
-            .hint(r#"check [data] label, or score free text with metric = "accuracy""#));
+        return Err(Error::input(format!(
+            "the labels make {} classes; the limit is {MAX_CLASSES}",
+            spellings.len()
+        ))
+        .hint(r#"check [data] label, or score free text with metric = "accuracy""#));
     }
     let class = |counts: BTreeMap<&str, usize>| {
         let usual = counts.iter().max_by_key(|(_, count)| **count).map(|(spelling, _)| spelling.to_string());

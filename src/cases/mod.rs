@@ -1,10 +1,23 @@
 //! Cases: labelled rows and agent tasks, and the split between training and held-out ones.
 
+mod census;
+mod columns;
+pub mod field;
+pub mod label;
+mod rows;
+pub mod table;
 pub mod tasks;
 
 use std::borrow::Cow;
 
-use crate::record::{Digest, Split};
+pub use census::{Census, Places};
+
+use crate::{
+    base::{Error, Result},
+    config::{Config, FILE_NAME},
+    harness::Project,
+    record::{Digest, Split},
+};
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -28,7 +41,7 @@ pub enum Input {
 pub struct Row {
     /// What follows the system prompt; nearly always one user message.
     pub messages: Vec<Turn>,
-    /// The columns other than the label, for a prompt that is a template.
+    /// The columns that the prompt names as `{{ column }}`; never the label.
     pub fields: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -65,4 +78,43 @@ pub struct Cases {
     pub digest: Digest,
     /// The distinct labels, most frequent first; empty when the answers are free text or numbers.
     pub classes: Vec<String>,
+    pub census: Census,
+}
+
+impl Cases {
+    pub fn load(project: &Project) -> Result<Self> {
+        if project.config.data.tasks.is_some() {
+            return Ok(Self::new(tasks::load(project)?, Vec::new(), Census::default()));
+        }
+        Self::from_rows(&project.config, &project.layout.always_on(&project.working_harness()?.files))
+    }
+
+    /// The cases of `[data] path`, for a harness with this always-on text.
+    pub fn from_rows(config: &Config, prompt: &str) -> Result<Self> {
+        let path = config.data.path.as_ref().ok_or_else(|| {
+            Error::input(format!("{FILE_NAME} names no data"))
+                .hint(r#"set path = "labels.csv" or tasks = "tasks/" under [data]"#)
+        })?;
+        rows::load(config, path, prompt)
+    }
+
+    pub fn new(all: Vec<Case>, classes: Vec<String>, census: Census) -> Self {
+        let digest = |case: &Case| {
+            let labels = case.expected.iter().map(|expected| label::key(expected).into_bytes());
+            Digest::of([case.key.bytes().to_vec(), vec![case.split as u8]].into_iter().chain(labels)).bytes()
+        };
+        let mut digests: Vec<_> = all.iter().map(digest).collect();
+        digests.sort_unstable();
+        Self { digest: Digest::of(digests), all, classes, census }
+    }
+
+    /// The positions in `all` of one side's cases.
+    pub fn side(&self, split: Split) -> Vec<usize> {
+        (0..self.all.len()).filter(|&at| self.all[at].split == split).collect()
+    }
+}
+
+/// A case's side depends on nothing but its own identity and the share that is held out.
+pub fn split_of(identity: Digest, holdout: f64) -> Split {
+    if identity.fraction() < holdout { Split::Holdout } else { Split::Train }
 }

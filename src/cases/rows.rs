@@ -40,7 +40,8 @@ struct Draft {
 pub fn load(config: &Config, path: &str, prompt: &str) -> Result<Cases> {
     let mut census = Census::default();
     let mut drafts = Vec::new();
-    let files = [(path, false)].into_iter().chain(config.data.holdout_path.as_deref().map(|path| (path, true)));
+    let files =
+        [(path, false)].into_iter().chain(config.data.holdout_path.as_deref().map(|path| (path, true)));
     for (path, held_out) in files {
         let table = Table::read(&config.root, path, &config.data, &Columns::wanted(config)?)?;
         let columns = Columns::new(config, &table)?;
@@ -70,13 +71,11 @@ fn bad_row(path: &str, line: usize, cause: String) -> Error {
     Error::input(format!("{path}:{line}: {cause}")).hint("correct that row, or [data] in the config")
 }
 
-/// The names between `{{ }}` or `{% %}` that are columns.
+/// The columns that `{{ name }}` or `{{ name.field }}` stands for.
 fn placeholders(prompt: &str, columns: &[String]) -> Vec<String> {
-    let tags = prompt.split('{').zip(prompt.split('{').skip(1));
-    let tags = tags.filter(|(before, tag)| before.is_empty() || tag.starts_with('%'));
-    let tags = tags.filter_map(|(_, tag)| Some(tag.split_once('}')?.0.trim_matches(['%', '-', ' '])));
-    let words = tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && c != '_').chain([tag]));
-    let named: BTreeSet<&str> = words.filter(|word| find_name(columns.iter(), word).is_some()).collect();
+    let tags = prompt.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()));
+    let names = tags.flat_map(|tag| [tag].into_iter().chain(tag.split('.').next()));
+    let named: BTreeSet<&str> = names.filter(|name| find_name(columns.iter(), name).is_some()).collect();
     named.into_iter().map(str::to_owned).collect()
 }
 
@@ -178,9 +177,10 @@ impl Reader<'_> {
         };
         let (input, mut parts) = match &self.columns.input {
             Field::Path(_) => (in_column.clone(), vec![in_column]),
-            Field::Template(template) => {
-                (template.render(&row).map_err(bad)?.into(), pick(&row, &template.names).into_values().collect())
-            }
+            Field::Template(template) => (
+                template.render(&row).map_err(bad)?.into(),
+                pick(&row, &template.names).into_values().collect(),
+            ),
         };
         let messages = match conversation(&input).map_err(bad)? {
             Some((turns, had_system)) => {
@@ -223,7 +223,8 @@ fn split(config: &Config, drafts: &mut [Draft], census: &mut Census) {
             twins.insert(draft.identity, (seed(draft), draft.held_out, labels(draft)));
             continue;
         };
-        let count = if *first_labels == labels(draft) { &mut census.duplicates } else { &mut census.conflicts };
+        let count =
+            if *first_labels == labels(draft) { &mut census.duplicates } else { &mut census.conflicts };
         count.add(&draft.place);
         *least = seed(draft).min(*least);
         *held_out |= draft.held_out;
@@ -248,12 +249,17 @@ fn name(drafts: &mut [Draft]) -> Result<()> {
     let mut taken: HashMap<String, (usize, &str, bool)> = HashMap::with_capacity(order.len());
     for draft in order {
         let name = draft.name.clone().unwrap_or_else(|| draft.identity.short());
-        let (count, other, other_held_out) = taken.entry(name.clone()).or_insert((0, &draft.place, draft.held_out));
+        let (count, other, other_held_out) =
+            taken.entry(name.clone()).or_insert((0, &draft.place, draft.held_out));
         *count += 1;
         // A second file may well number its rows from 1 again.
         if *count > 1 && draft.name.is_some() && *other_held_out == draft.held_out {
-            return Err(Error::input(format!("{other} and {} have the same id, {}", draft.place, text::line(&name, 40)))
-                .hint("make the ids unique, or use [data] group if such rows are the items of one record"));
+            return Err(Error::input(format!(
+                "{other} and {} have the same id, {}",
+                draft.place,
+                text::line(&name, 40)
+            ))
+            .hint("make the ids unique, or use [data] group if such rows are the items of one record"));
         }
         draft.case.id = if *count == 1 { name } else { format!("{name}~{count}") };
     }

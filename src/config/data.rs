@@ -43,7 +43,21 @@ pub struct DataConfig {
 
 impl Default for DataConfig {
     fn default() -> Self {
-        Self { path: None, tasks: None, input: None, label: List::default(), label_pattern: None, id: None, group: None, encoding: None, sheet: None, holdout: 0.4, holdout_column: None, holdout_path: None, share_text: false }
+        Self {
+            path: None,
+            tasks: None,
+            input: None,
+            label: List::default(),
+            label_pattern: None,
+            id: None,
+            group: None,
+            encoding: None,
+            sheet: None,
+            holdout: 0.4,
+            holdout_column: None,
+            holdout_path: None,
+            share_text: false,
+        }
     }
 }
 

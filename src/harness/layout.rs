@@ -129,6 +129,7 @@ impl Layout {
         };
         let reserved =
             [FILE_NAME, OWN_FOLDER].into_iter().chain(config.data.sources()).chain(harness.brief.as_deref());
+        let reserved = reserved.chain(config.score.sources(&config.root));
         Ok(Self {
             all: Paths::new(lists.iter().flat_map(|(_, list)| list.iter()).chain(&editable.patterns))?,
             components: lists

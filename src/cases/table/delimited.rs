@@ -52,7 +52,9 @@ fn stray_quote(bytes: &[u8], separator: u8) -> Option<usize> {
     while at < bytes.len() {
         let start = at;
         while bytes.get(at) == Some(&b'"') {
-            let Some(length) = bytes[at + 1..].iter().position(|&byte| byte == b'"') else { return Some(start) };
+            let Some(length) = bytes[at + 1..].iter().position(|&byte| byte == b'"') else {
+                return Some(start);
+            };
             at += length + 2;
         }
         let rest = bytes[at..].iter().position(ends_cell).unwrap_or(bytes.len() - at);

@@ -48,7 +48,9 @@ pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
         if !name.is_empty() && seen.insert(name_key(name)) {
             columns.push((index, name));
         } else if is_wanted(name) {
-            return Err(reading.error(header_line, format_args!("two columns are named {name}")).hint("rename one"));
+            return Err(reading
+                .error(header_line, format_args!("two columns are named {name}"))
+                .hint("rename one"));
         }
     }
     let needed = columns.iter().filter(|(_, name)| is_wanted(name)).map(|(index, _)| index + 1).max();
@@ -59,12 +61,13 @@ pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
         }
         if Some(cells.len()) < needed || filled(cells.get(header.len()..).unwrap_or_default()) > 0 {
             let cause = format!("the header has {} cells, but this row has {}", header.len(), cells.len());
-            return Err(reading
-                .error(line, cause)
-                .hint("give the row a cell for each column, and quote cells that hold a separator or a line break"));
+            return Err(reading.error(line, cause).hint(
+                "give the row a cell for each column, and quote cells that hold a separator or a line break",
+            ));
         }
         cells.resize(header.len(), String::new());
-        let named = columns.iter().map(|&(index, name)| (name.to_owned(), std::mem::take(&mut cells[index]).into()));
+        let named =
+            columns.iter().map(|&(index, name)| (name.to_owned(), std::mem::take(&mut cells[index]).into()));
         table.rows.push((line, Value::Object(named.collect::<Map<_, _>>())));
     }
     table.columns = columns.into_iter().map(|(_, name)| name.to_owned()).collect();

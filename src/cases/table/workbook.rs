@@ -22,8 +22,8 @@ pub fn read(reading: &Reading, bytes: &[u8]) -> Result<Table> {
     if unpacked > Some(MAX_UNPACKED_BYTES) {
         return Err(unreadable(reading, "it unpacks to more than 1 GiB"));
     }
-    let mut workbook =
-        calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|error| unreadable(reading, error))?;
+    let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes))
+        .map_err(|error| unreadable(reading, error))?;
     let all = workbook.sheets_metadata().to_vec();
     let mut sheets = Vec::new();
     for sheet in all.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
@@ -32,7 +32,11 @@ pub fn read(reading: &Reading, bytes: &[u8]) -> Result<Table> {
             let rows = rows(&mut workbook, &sheet.name).map_err(|error| unreadable(reading, error))?;
             // A cover sheet or a page of notes has no two rows with two cells.
             let is_table = rows.iter().filter(|(_, cells)| grid::filled(cells) > 1).nth(1).is_some();
-            let fit = (grid::named_header(&rows, reading.wanted).map(|(_, count)| count), is_table, !rows.is_empty());
+            let fit = (
+                grid::named_header(&rows, reading.wanted).map(|(_, count)| count),
+                is_table,
+                !rows.is_empty(),
+            );
             sheets.push((fit, sheet.name.clone(), rows));
         }
     }
@@ -63,12 +67,15 @@ fn rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Cells>, calamine::Er
     // A cell merged down over several rows belongs to each of them.
     if let Sheets::Xlsx(xlsx) = workbook {
         for merged in xlsx.merge_cells_by_sheet_name(sheet)? {
-            let (Some(value), Some(column)) = (range.get_value(merged.start), (merged.start.1 as usize).checked_sub(left))
+            let (Some(value), Some(column)) =
+                (range.get_value(merged.start), (merged.start.1 as usize).checked_sub(left))
             else {
                 continue;
             };
             let first = rows.partition_point(|(line, _)| *line <= merged.start.0 as usize);
-            for (_, cells) in rows[first..].iter_mut().take_while(|(line, _)| *line <= merged.end.0 as usize + 1) {
+            for (_, cells) in
+                rows[first..].iter_mut().take_while(|(line, _)| *line <= merged.end.0 as usize + 1)
+            {
                 cells[column] = text(value);
             }
         }
@@ -79,9 +86,10 @@ fn rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Cells>, calamine::Er
 fn text(cell: &Data) -> String {
     match cell {
         Data::Error(_) => String::new(),
-        Data::DateTime(time) if time.is_datetime() => time
-            .as_datetime()
-            .map_or_else(|| cell.to_string(), |time| time.to_string().trim_end_matches(" 00:00:00").to_owned()),
+        Data::DateTime(time) if time.is_datetime() => time.as_datetime().map_or_else(
+            || cell.to_string(),
+            |time| time.to_string().trim_end_matches(" 00:00:00").to_owned(),
+        ),
         _ => cell.to_string().replace("\r\n", "\n"),
     }
 }

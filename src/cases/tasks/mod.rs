@@ -116,8 +116,7 @@ pub fn load(project: &Project) -> Result<Vec<Case>> {
     // By name, so that a corrected task stays on its side; a copy follows its original.
     let mut sides = BTreeMap::new();
     for case in &mut cases {
-        let held_out = Digest::of([&case.id]).fraction() < project.config.data.holdout;
-        let side = || if held_out { Split::Holdout } else { Split::Train };
+        let side = || super::split_of(Digest::of([&case.id]), project.config.data.holdout);
         case.split = *sides.entry(case.key).or_insert_with(side);
     }
     Ok(cases)

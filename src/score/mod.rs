@@ -1,0 +1,174 @@
+//! Scoring: answers from replies, figures from answers, and whether a gain is more than noise.
+
+mod command;
+mod figures;
+mod grade;
+mod judge;
+mod outside;
+mod paired;
+mod reply;
+mod scheme;
+mod tally;
+
+use std::{ops::Deref, rc::Rc};
+
+pub use figures::{ClassFigures, Confusion, Figures};
+pub use grade::{Fault, Grade};
+pub use judge::Ask;
+pub use paired::{Comparison, Pair, fewest_changes};
+pub use reply::json_in;
+pub use scheme::Scheme;
+pub use tally::Tally;
+
+use self::{
+    command::Command,
+    judge::Judge,
+    reply::{Found, Unparsed, split_reasoning},
+};
+pub use crate::config::Metric;
+use crate::{
+    base::{Result, text},
+    cases::{Case, Cases},
+    record::{Attempt, Digest, Failure, Ran},
+    services::Services,
+};
+
+/// A scheme, with whoever it asks for grades.
+pub struct Scorer {
+    scheme: Scheme,
+    grader: Grader,
+    services: Rc<Services>,
+}
+
+enum Grader {
+    Labels,
+    Verifiers,
+    Command(Command),
+    Rubric(Judge),
+    /// For the tasks that have no verifier.
+    Preference(Judge),
+}
+
+impl Deref for Scorer {
+    type Target = Scheme;
+
+    fn deref(&self) -> &Scheme {
+        &self.scheme
+    }
+}
+
+impl Scorer {
+    pub fn new(services: &Rc<Services>, cases: &Cases) -> Result<Self> {
+        let config = &services.project.config;
+        let tasks = || cases.all.iter().filter_map(Case::task);
+        let grader = match &config.score.command {
+            Some(argv) => Grader::Command(Command::new(config, argv)),
+            None if tasks().any(|task| task.verifier.is_none()) => Grader::Preference(Judge::new(services)?),
+            None if tasks().next().is_some() => Grader::Verifiers,
+            None if config.score.rubric.is_some() => Grader::Rubric(Judge::new(services)?),
+            None => Grader::Labels,
+        };
+        Ok(Self { scheme: Scheme::new(config, cases)?, grader, services: services.clone() })
+    }
+
+    /// Who judges when the config gives the judge no model.
+    pub fn or_judged_by(mut self, ask: Ask) -> Self {
+        if let Grader::Rubric(judge) | Grader::Preference(judge) = &mut self.grader {
+            judge.ask = Some(ask);
+        }
+        self
+    }
+
+    /// Whether a score is a judge's preference over a reference, and not correctness.
+    pub fn is_preference(&self) -> bool {
+        matches!(self.grader, Grader::Preference(_))
+    }
+
+    /// Covers all that can change a figure, given the cases and the replies.
+    pub fn identity(&self) -> Digest {
+        let grader = match &self.grader {
+            Grader::Labels | Grader::Verifiers => Digest::default(),
+            Grader::Command(command) => command.identity,
+            Grader::Rubric(judge) | Grader::Preference(judge) => judge.identity,
+        };
+        let config = &self.config;
+        let map: Vec<_> = config.map.iter().map(|(word, label)| (word, label.to_string())).collect();
+        let mut classes: Vec<_> = self.classes.iter().map(|class| text::fold(class)).collect();
+        classes.sort();
+        let positive: Vec<_> = self.positive().into_iter().map(text::fold).collect();
+        let reading =
+            (&config.answer, &config.pattern, config.strict, config.tolerance, self.reader.schema_text());
+        Digest::of_json(&(grader, reading, map, classes, positive, config.repeats.unwrap_or(1)))
+    }
+
+    /// The rules in words, one to a line, for the editors.
+    pub fn rules(&self) -> String {
+        let mut rules = match &self.grader {
+            Grader::Labels => self.reading_rules(),
+            Grader::Verifiers => vec!["Hidden tests score the finished workspace of each task.".into()],
+            Grader::Command(_) => vec!["The team's own program reads each reply and scores it. Its feedback is in the evidence.".into()],
+            Grader::Rubric(_) => vec!["A judge grades each reply by a rubric. Its feedback is in the evidence.".into()],
+            Grader::Preference(_) => vec![
+                "Where a task has no verifier, a blind judge compares its deliverable with the base's: a win scores 1, \
+                 a tie 0.5 and a loss 0. That is a judge's preference, not correctness."
+                    .into(),
+            ],
+        };
+        rules.extend(self.metric_rules());
+        rules.iter().map(|rule| format!("- {rule}\n")).collect()
+    }
+
+    /// `reference` is the base's attempt, which a preference is measured against.
+    pub async fn grade(
+        &self,
+        case: &Case,
+        attempt: &Attempt,
+        reference: Option<&Attempt>,
+    ) -> Result<Ran<Grade>> {
+        let verified = case.task().is_some_and(|task| task.verifier.is_some());
+        let reply = split_reasoning(&attempt.reply).1;
+        let found = match (&self.grader, attempt.failure) {
+            (Grader::Labels, _) => return Ok(Ran::Done(self.compare_with_labels(case, attempt))),
+            (_, Some(failure)) => Err(Unparsed(failure, attempt.detail.clone())),
+            _ if case.task().is_some() => Ok(Found::default()),
+            _ => self.reader.read(reply, false).and_then(|found| {
+                // Only a schema asks for JSON here; without one, the reply's form is the scorer's business.
+                let repaired = found.repaired && self.reader.schema_text().is_some();
+                if repaired && self.config.strict {
+                    Err(Unparsed(Failure::NeedsRepair, None))
+                } else {
+                    Ok(Found { repaired, ..found })
+                }
+            }),
+        };
+        let found = match found {
+            Ok(found) => found,
+            Err(unparsed) => return Ok(Ran::Done(self.unparsed(case, attempt, unparsed))),
+        };
+        let scored = |score, feedback| Ran::Done(Grade { feedback, ..self.scored(attempt, score, false) });
+        let opinion = match &self.grader {
+            Grader::Command(command) => command.ask(&self.services, case, attempt, reply).await?,
+            Grader::Rubric(judge) => judge.grade(self, case, reply).await?,
+            Grader::Preference(judge) if !verified => {
+                return Ok(match reference {
+                    None => scored(0.5, None),
+                    Some(reference) if reference.failure.is_some() => scored(1.0, None),
+                    Some(reference) => match judge.prefer(case, attempt, reference).await? {
+                        Ran::Done((score, reasons)) => scored(score, reasons),
+                        Ran::Unavailable(why) => Ran::Unavailable(why),
+                    },
+                });
+            }
+            _ => {
+                let reward = attempt.work.as_ref().and_then(|work| work.reward);
+                return Ok(reward.map_or(Ran::Unavailable("the verifier gave no result".into()), |reward| {
+                    scored(reward, None)
+                }));
+            }
+        };
+        Ok(match opinion {
+            Ran::Done(opinion) => Ran::Done(self.by_opinion(case, attempt, found, opinion)?),
+            Ran::Unavailable(why) => Ran::Unavailable(why),
+        })
+    }
+}
