@@ -8,6 +8,7 @@ use super::progress::Terminal;
 use crate::{
     base::{AtPath, Error, Progress, Result, text},
     harness::Project,
+    services::Services,
 };
 
 pub struct Ui {
@@ -27,6 +28,11 @@ impl Ui {
 
     pub fn project(&self) -> Result<Project> {
         Project::find(&self.folder()?)
+    }
+
+    /// For a command that calls models.
+    pub fn services(&self) -> Result<Rc<Services>> {
+        Services::new(self.project()?, self.progress.clone())
     }
 
     /// Prints a command's one result: `value` under `--json`, else the text.

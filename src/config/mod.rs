@@ -69,6 +69,15 @@ impl Config {
         Self::parse(&std::fs::read(&path).at(&path)?, root)
     }
 
+    /// `[executors.NAME]`, or `[executor]` for `default`.
+    pub fn executor_named(&self, name: &str) -> Result<&Runner> {
+        self.executors.get(name).or((name == "default").then_some(&self.executor)).ok_or_else(|| {
+            let known: String = self.executors.keys().map(|name| format!(", {name}")).collect();
+            Error::input(format!("{FILE_NAME} has no [executors.{name}]"))
+                .hint(format!("add it, or name one of: default{known}"))
+        })
+    }
+
     pub fn parse(bytes: &[u8], root: &Path) -> Result<Self> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if malformed {

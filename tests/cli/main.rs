@@ -1,3 +1,5 @@
 //! The real binary, through real git, in temporary repositories. One test program, so that it links once.
 
+mod adoption;
+mod round;
 mod support;

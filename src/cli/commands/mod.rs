@@ -21,18 +21,36 @@ macro_rules! commands {
     };
 }
 
+mod adopt;
 mod completions;
+mod compose;
+mod diff;
+mod probe;
+mod propose;
+mod reflect;
+mod run;
+mod show;
+mod status;
 mod tasks;
 
 commands! {
     // Start
 
     // Improve
+    Run: run,
+    Propose: propose,
+    Probe: probe,
+    Compose: compose,
+    Adopt: adopt,
+    Reflect: reflect,
 
     // Open-ended tasks
     Tasks: tasks,
 
     // Look
+    Status: status,
+    Show: show,
+    Diff: diff,
 
     // Team
 

@@ -1,0 +1,27 @@
+use crate::{
+    base::Result,
+    cli::Ui,
+    probe::Bench,
+    round::{Lock, Options, Round, Run},
+};
+
+/// Write the round's lesson to the library
+///
+/// After a round that has just ended, this shows the entry that it wrote.
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, ui: &Ui) -> Result<()> {
+    let bench = Bench::new(&ui.services()?)?;
+    let _lock = Lock::take(&bench.project().repo)?;
+    let round = Round::new(&bench)?;
+    let entry = match round.just_ended()? {
+        Some(number) => round.library.all().iter().find(|entry| entry.facts.round == Some(number)).cloned(),
+        None => Run::open(&round, Options::default()).await?.reflect().await?,
+    };
+    ui.show(&serde_json::json!({ "entry": entry }), || match &entry {
+        Some(entry) => format!("{}\n\n{}", round.library.index_line(entry), entry.lesson),
+        None => "No entry: nothing was tried, or the library is off.".into(),
+    });
+    Ok(())
+}

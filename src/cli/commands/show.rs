@@ -1,0 +1,54 @@
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use crate::{
+    base::Result,
+    cli::Ui,
+    harness::diff,
+    history::{History, Look, VersionSummary},
+    report,
+};
+
+/// Show a version: its reasons, its figures and its edits. Calls no model
+#[derive(clap::Args)]
+pub struct Args {
+    /// A label or a git revision
+    #[arg(default_value = "HEAD")]
+    label: String,
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    version: &'a VersionSummary,
+    /// Against its base, if it was a winner.
+    comparison: Option<Look>,
+    diff: String,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let project = ui.project()?;
+    let history = History::new(&project);
+    let version = history.named(&args.label)?;
+    let summary = history.summary_of(&version)?;
+    let [base, own] = [0, summary.versions.len() - 1].map(|place| &summary.versions[place]);
+    let diff = diff::unified(&project.harness_at(base.commit)?.files, &version.harness.files);
+    let shown = Shown { version: own, comparison: history.notes()?.look(version.harness.digest), diff };
+    ui.show(&shown, || {
+        let mut text = format!("{} ({}), harness {}\n\n", own.label, own.commit.short(), version.harness.digest.short());
+        if let Some(reasons) = own.reasons.as_ref().filter(|reasons| !reasons.is_empty()) {
+            let _ = writeln!(text, "{reasons}\n");
+        }
+        if own.train.is_none() && own.holdout.is_none() {
+            let _ = writeln!(text, "No figures here: `git harness probe {}` measures it, and `git harness fetch` gets your team's.", args.label);
+        } else {
+            let _ = write!(text, "{}", report::run::versions(&summary));
+        }
+        for line in report::run::remarks(&summary).into_iter().chain(shown.comparison.as_ref().map(report::run::comparison)) {
+            let _ = writeln!(text, "{line}");
+        }
+        format!("{text}\n{}", shown.diff)
+    });
+    Ok(())
+}

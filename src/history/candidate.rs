@@ -1,0 +1,165 @@
+//! Candidates as commits and branches.
+
+use super::{History, Message, Trailer};
+use crate::{
+    base::{Error, Result},
+    config::FILE_NAME,
+    git::Oid,
+    harness::{Harness, Project},
+    record::Files,
+};
+
+/// How many of a person's commits may lie on top of ours.
+const MAX_COMMITS_ON_TOP: usize = 200;
+
+/// A harness under a name, with the commit that holds it.
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub label: String,
+    pub commit: Oid,
+    pub harness: Harness,
+}
+
+/// What a candidate's commit says of it.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub label: String,
+    /// The commit that its editor was given.
+    pub base: Oid,
+    /// The commit of the user's branch that its line of work started from.
+    pub origin: Oid,
+    /// Already free of case text.
+    pub reasons: String,
+    /// The library entries that its editor used.
+    pub used: Vec<String>,
+}
+
+impl History<'_> {
+    pub fn version(&self, label: &str, commit: Oid) -> Result<Version> {
+        Ok(Version { label: label.into(), commit, harness: self.project.harness_at(commit)? })
+    }
+
+    /// The version that a label or any git revision names.
+    pub fn named(&self, name: &str) -> Result<Version> {
+        self.version(name.strip_prefix(&self.branch_name("")).unwrap_or(name), self.resolve(name)?)
+    }
+
+    /// Commits `files` as the harness, on top of the first parent. No ref moves.
+    pub fn commit_candidate(&self, candidate: &Candidate, parents: &[Oid], files: &Files) -> Result<Version> {
+        let first = candidate
+            .reasons
+            .lines()
+            .map(|line| line.trim_matches([' ', '#', '*', '-']))
+            .find(|line| !line.is_empty());
+        let subject = format!(
+            "{}: {}",
+            candidate.label,
+            crate::base::text::line(first.unwrap_or("edit the harness"), 64)
+        );
+        let message = Message::new(&subject, &candidate.reasons, self.prefix())
+            .with(Trailer::Label, Some(&candidate.label))
+            .with(Trailer::Base, Some(candidate.base))
+            .with(Trailer::Origin, Some(candidate.origin))
+            .with(Trailer::Used, Some(candidate.used.join(", ")));
+        self.version(&candidate.label, self.commit_harness(parents, files, &message)?)
+    }
+
+    pub fn commit_harness(&self, parents: &[Oid], files: &Files, message: &Message) -> Result<Oid> {
+        let before = self.project.harness_at(parents[0])?.files;
+        let tree = self.repo().write_tree(Some(parents[0]), &before.changes(files))?;
+        self.repo().write_commit(tree, parents, &message.to_string())
+    }
+
+    /// Makes a candidate's branch, or moves it on from `old`.
+    pub fn set_branch(&self, label: &str, old: Option<Oid>, new: Oid) -> Result<()> {
+        let (name, branch) = (self.branch_ref(label), self.branch_name(label));
+        if old.is_some() && self.repo().is_checked_out(&name)? {
+            return Err(Error::stopped(format!("{branch} needs a new commit, but it is checked out"))
+                .hint("switch that worktree to another branch, then run the same command again"));
+        }
+        match self.repo().swap_ref(&name, old, Some(new))? {
+            true => Ok(()),
+            false => {
+                Err(Error::stopped(format!("{branch} moved meanwhile")).hint("run the same command again"))
+            }
+        }
+    }
+
+    /// The candidate that `tip` is, or that a person has committed on top of. Their messages join its reasons.
+    pub fn candidate(&self, tip: Oid) -> Option<Candidate> {
+        let mut on_top = Vec::new();
+        for commit in self.repo().first_parents(tip).take(MAX_COMMITS_ON_TOP) {
+            let message = Message::parse(&commit.message);
+            let ours =
+                message.get(Trailer::Label).zip(message.id(Trailer::Base).zip(message.id(Trailer::Origin)));
+            let Some((label, (base, origin))) = ours else {
+                on_top.extend(
+                    message.get::<u32>(Trailer::Format).is_none().then(|| commit.message.trim().to_owned()),
+                );
+                continue;
+            };
+            // A squash or rebase merge copies our trailers onto the user's branch; that copy is no candidate.
+            if !on_top.is_empty()
+                && self.repo().head().is_ok_and(|head| self.repo().is_ancestor(commit.id, head))
+            {
+                return None;
+            }
+            let used = message.list(Trailer::Used);
+            let reasons =
+                [message.body].into_iter().chain(on_top.into_iter().rev()).collect::<Vec<_>>().join("\n\n");
+            return Some(Candidate { label, base, origin, reasons: reasons.trim().into(), used });
+        }
+        None
+    }
+
+    /// With a candidate checked out, the project under the config that it started from, never its own.
+    pub fn judging_config(&self) -> Result<Option<Project>> {
+        let repo = self.repo();
+        let checked_out =
+            repo.resolve("HEAD").filter(|_| repo.branch().is_some_and(|branch| branch.contains('/')));
+        let ours = checked_out.and_then(|head| {
+            repo.first_parents(head).take(MAX_COMMITS_ON_TOP).find_map(|commit| {
+                let message = Message::parse(&commit.message);
+                let branch = format!(
+                    "{}/{}",
+                    message.get::<String>(Trailer::Prefix)?,
+                    message.get::<String>(Trailer::Label)?
+                );
+                message.id::<Oid>(Trailer::Origin).filter(|_| repo.branch() == Some(branch))
+            })
+        });
+        match ours.filter(|&origin| repo.file_at(origin, FILE_NAME).is_ok_and(|config| config.is_some())) {
+            Some(origin) => self.project.as_of(origin).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The commit that `tip`'s edits are measured from when it is brought onto `head`.
+    pub fn origin(&self, tip: Oid, head: Oid) -> Result<Oid> {
+        let repo = self.repo();
+        let shared = repo.merge_base(tip, head);
+        let recorded =
+            self.candidate(tip).map(|candidate| candidate.origin).filter(|&origin| repo.has_commit(origin));
+        // Ancestry counts only where a person has merged their branch into the candidate since.
+        let caught_up = shared.filter(|&shared| {
+            let is_ours = repo
+                .commit(shared)
+                .is_ok_and(|commit| Message::parse(&commit.message).get::<String>(Trailer::Label).is_some());
+            shared != tip && !is_ours && recorded.is_some_and(|origin| repo.is_ancestor(origin, shared))
+        });
+        caught_up.or(recorded).or(shared).ok_or_else(|| {
+            Error::input(format!("{} shares no history with this branch", tip.short()))
+                .hint("in a shallow clone, run `git fetch --unshallow`")
+        })
+    }
+
+    /// What a branch that was cut from `parent` must be compared with, even if a person has rebased it since.
+    pub fn edited_from(&self, tip: Oid, parent: Oid) -> Oid {
+        let repo = self.repo();
+        let on_branch = repo.head().ok().and_then(|head| repo.merge_base(tip, head));
+        let is_ours = |commit: Oid| self.candidate(commit).is_some();
+        on_branch
+            .filter(|&newer| newer != tip && repo.is_ancestor(parent, newer) && !is_ours(newer))
+            .unwrap_or(parent)
+    }
+}

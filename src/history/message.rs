@@ -1,0 +1,102 @@
+//! Our commit messages: a subject, the reasons, and `Harness-*` trailers.
+
+use std::{fmt, str::FromStr, sync::LazyLock};
+
+use regex::Regex;
+
+use crate::{base::text, record::FORMAT};
+
+const MAX_BODY_CHARS: usize = 12_000;
+
+/// Written as `Harness-` and the variant's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trailer {
+    Format,
+    Prefix,
+    /// On a candidate: its label.
+    Label,
+    /// On a candidate: the commit that its editor was given.
+    Base,
+    /// On a candidate: the commit of the user's branch that its line of work started from.
+    Origin,
+    /// On a candidate: the library entries that its editor used.
+    Used,
+    /// On an adoption: the winner's label.
+    Adopted,
+    Round,
+    Digest,
+    /// `proven`, `fitted` or `unproven`.
+    Proof,
+    Metric,
+    Before,
+    After,
+    P,
+    Cases,
+    Model,
+    Data,
+    /// The paths that a person approved.
+    Approved,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Message {
+    pub subject: String,
+    pub body: String,
+    trailers: Vec<(String, String)>,
+}
+
+impl Message {
+    /// Both parts may be a model's text: a terminal or a forge will not act on them.
+    pub fn new(subject: &str, body: &str, prefix: &str) -> Self {
+        let body = defused(&text::inert(&text::clip(body.trim(), MAX_BODY_CHARS)));
+        let message = Self { subject: defused(&text::line(subject, 100)), body, trailers: Vec::new() };
+        message.with(Trailer::Format, Some(FORMAT)).with(Trailer::Prefix, Some(prefix))
+    }
+
+    pub fn with(mut self, key: Trailer, value: Option<impl fmt::Display>) -> Self {
+        let value = value.map(|value| text::line(&value.to_string(), 2000)).filter(|value| !value.is_empty());
+        self.trailers.extend(value.map(|value| (format!("{key:?}"), value)));
+        self
+    }
+
+    pub fn parse(message: &str) -> Self {
+        let (subject, rest) = message.split_once('\n').unwrap_or((message, ""));
+        // Ours start with the format; a forge or a person may add paragraphs after them.
+        let (body, trailers) = rest.split_at(rest.rfind("\nHarness-Format: ").unwrap_or(rest.len()));
+        let trailers = trailers.lines().filter_map(|line| line.strip_prefix("Harness-")?.split_once(": "));
+        let trailers = trailers.map(|(key, value)| (key.to_owned(), value.trim().to_owned())).collect();
+        Self { subject: subject.into(), body: body.trim().into(), trailers }
+    }
+
+    pub fn get<T: FromStr>(&self, key: Trailer) -> Option<T> {
+        let key = format!("{key:?}");
+        self.trailers.iter().find(|(name, _)| *name == key)?.1.parse().ok()
+    }
+
+    /// A commit id or a digest.
+    pub fn id<T: TryFrom<String>>(&self, key: Trailer) -> Option<T> {
+        self.get::<String>(key)?.try_into().ok()
+    }
+
+    pub fn list(&self, key: Trailer) -> Vec<String> {
+        self.get::<String>(key).iter().flat_map(|list| list.split(", ")).map(str::to_owned).collect()
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for paragraph in [&self.subject, &self.body].into_iter().filter(|paragraph| !paragraph.is_empty()) {
+            write!(f, "{paragraph}\n\n")?;
+        }
+        self.trailers.iter().try_for_each(|(key, value)| writeln!(f, "Harness-{key}: {value}"))
+    }
+}
+
+/// Puts a space into mentions, issue references, CI switches and look-alikes of trailers.
+fn defused(text: &str) -> String {
+    static ACTIVE: LazyLock<Regex> = LazyLock::new(|| {
+        let forms = r"(?im)(?<a>\B@)(?<b>\w)|(?<c>#|\bGH-|/issues/|/pull/)(?<d>\d)|(?<e>^(?:Harness-\w+|[\w-]+-by|skip-checks))(?<f>:)|(?<g>\[)(?<h>(?:skip|no|ci|actions) (?:ci|skip|actions)\])";
+        Regex::new(forms).expect("the pattern is valid")
+    });
+    ACTIVE.replace_all(text, "$a$c$e$g $b$d$f$h").into_owned()
+}

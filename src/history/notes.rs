@@ -1,0 +1,130 @@
+//! Records as JSON lines in notes. Lines are parsed only when asked for, so a long history stays quick.
+
+use std::{collections::BTreeMap, fs, io::Write, rc::Rc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{History, Record};
+use crate::{
+    base::{Error, Result},
+    git::{NOTES_REF, Oid, Repo},
+    record::{Digest, FORMAT},
+};
+
+#[derive(Serialize, Deserialize)]
+struct Line<T> {
+    v: u32,
+    kind: String,
+    prefix: String,
+    at: Timestamp,
+    #[serde(flatten)]
+    record: T,
+}
+
+#[derive(Clone, Debug)]
+pub struct Noted<T> {
+    pub commit: Oid,
+    pub at: Timestamp,
+    pub record: T,
+}
+
+/// All of this harness's records at one moment.
+pub struct Notes {
+    tip: Option<Oid>,
+    prefix: String,
+    /// Each line is a commit id, a space, and one line of that commit's note.
+    text: String,
+}
+
+impl Notes {
+    pub fn exist(&self) -> bool {
+        self.tip.is_some()
+    }
+
+    /// Oldest first.
+    pub fn all<T: Record>(&self) -> std::vec::IntoIter<Noted<T>> {
+        self.mentioning("")
+    }
+
+    /// The records whose line or commit id holds `text`, oldest first.
+    pub fn mentioning<T: Record>(&self, text: &str) -> std::vec::IntoIter<Noted<T>> {
+        let start = format!(r#"{{"v":{FORMAT},"kind":"{}","prefix":"{}","#, T::KIND, self.prefix);
+        let parse = |line: &str| {
+            let (commit, json) =
+                line.split_once(' ').filter(|(_, json)| json.starts_with(&start) && line.contains(text))?;
+            let Line { at, record, .. } = serde_json::from_str(json).ok()?;
+            Some(Noted { commit: commit.to_owned().try_into().ok()?, at, record })
+        };
+        let mut records: Vec<Noted<T>> = self.text.lines().filter_map(parse).collect();
+        records.sort_by_key(|noted| noted.at);
+        records.into_iter()
+    }
+}
+
+impl History<'_> {
+    pub fn notes(&self) -> Result<Rc<Notes>> {
+        let tip = self.repo().reference(NOTES_REF)?;
+        if let Some(notes) = self.notes.borrow().as_ref().filter(|notes| notes.tip == tip) {
+            return Ok(notes.clone());
+        }
+        let text = tip.map(|tip| read(self.repo(), tip)).transpose()?.unwrap_or_default();
+        let version = |line: &str| line.split_once(r#" {"v":"#)?.1.split_once(',')?.0.parse::<u32>().ok();
+        if let Some(newer) = text.lines().filter_map(version).find(|&version| version > FORMAT) {
+            return Err(Error::input(format!(
+                "the notes hold records of format {newer}, and this program reads {FORMAT}"
+            ))
+            .hint("upgrade git-harness"));
+        }
+        let notes = Rc::new(Notes { tip, prefix: self.prefix().into(), text });
+        self.notes.replace(Some(notes.clone()));
+        Ok(notes)
+    }
+
+    /// Adds a record to a commit's note, unless it holds the same one already.
+    pub fn note<T: Record>(&self, commit: Oid, record: &T) -> Result<()> {
+        if self
+            .notes()?
+            .mentioning::<T>(&commit.to_string())
+            .any(|old| old.commit == commit && record.repeats(&old.record))
+        {
+            return Ok(());
+        }
+        let line = Line {
+            v: FORMAT,
+            kind: T::KIND.into(),
+            prefix: self.prefix().into(),
+            at: Timestamp::now(),
+            record,
+        };
+        let line = serde_json::to_string(&line).expect("our types have string keys");
+        self.repo().add_notes(&BTreeMap::from([(commit, line)]), None)
+    }
+}
+
+/// Reading thousands of notes takes too long for `status`, so a copy is kept and only what changed is read.
+fn read(repo: &Repo, tip: Oid) -> Result<String> {
+    let path = repo.state_dir().join("notes");
+    let copy = fs::read_to_string(&path).unwrap_or_default();
+    let header = |tip: Oid, text: &str| format!("{tip} {}", Digest::of([text]));
+    let known = copy.split_once('\n').and_then(|(first, text)| {
+        let since = Oid::try_from(first.split_once(' ')?.0.to_owned()).ok()?;
+        (first == header(since, text) && repo.has_commit(since)).then_some((since, text))
+    });
+    let (since, old) = known.unzip();
+    if since == Some(tip) {
+        return Ok(old.unwrap_or_default().to_owned());
+    }
+    let changed: BTreeMap<String, String> =
+        repo.notes(since, tip)?.into_iter().map(|(commit, note)| (commit.to_string(), note)).collect();
+    let stands = |line: &&str| line.split_once(' ').is_some_and(|(commit, _)| !changed.contains_key(commit));
+    let mut text: String = old.unwrap_or_default().split_inclusive('\n').filter(stands).collect();
+    for (commit, note) in &changed {
+        text.extend(note.lines().flat_map(|line| [commit, " ", line, "\n"]));
+    }
+    // The copy only saves time: a read-only or full disk must not stop a look at the history.
+    let _ = fs::create_dir_all(repo.state_dir())
+        .and_then(|()| fs::File::create(&path))
+        .and_then(|mut file| write!(file, "{}\n{text}", header(tip, &text)));
+    Ok(text)
+}

@@ -1,0 +1,184 @@
+//! A run, as its notes and branches tell it. Making one calls no model.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    Close, Conditions, Fate, History, Label, Look, Measurement, Noted, Notes, Part, Proposal, Start, Verdict,
+    Version,
+};
+use crate::{
+    base::Result,
+    git::Oid,
+    model::{Account, Spent},
+    record::Digest,
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    pub round: Option<u32>,
+    /// None while the run is open.
+    pub verdict: Option<Verdict>,
+    pub winner: Option<String>,
+    pub reason: Option<String>,
+    pub adoption: Option<Oid>,
+    pub needs_approval: Vec<String>,
+    /// The winner against the base.
+    pub holdout: Option<Look>,
+    /// The base comes first.
+    pub versions: Vec<VersionSummary>,
+    /// The editors that gave no candidate.
+    pub skipped: Vec<Proposal>,
+    pub spent: BTreeMap<Account, Spent>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct VersionSummary {
+    pub label: String,
+    pub branch: Option<String>,
+    pub commit: Oid,
+    pub reasons: Option<String>,
+    #[serde(flatten, serialize_with = "without_label")]
+    pub train: Option<Measurement>,
+    pub holdout: Option<Measurement>,
+}
+
+fn without_label<S: serde::Serializer>(
+    train: &Option<Measurement>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    train.clone().map(|train| Measurement { label: None, ..train }).serialize(serializer)
+}
+
+impl Notes {
+    /// The latest probe of a harness, a whole one before a partial one. With `like`, only one that compares.
+    pub fn measurement(
+        &self,
+        harness: Digest,
+        split: Part,
+        like: Option<&Conditions>,
+    ) -> Option<Measurement> {
+        let all = self.mentioning::<Measurement>(&harness.to_string()).map(|noted| noted.record);
+        let all: Vec<_> = all.filter(|probe| probe.harness == harness && probe.split == split).collect();
+        let like = like.or(all.last().map(|probe| &probe.conditions))?.clone();
+        all.into_iter().filter(|probe| probe.conditions == like).max_by_key(|probe| !probe.partial)
+    }
+
+    /// The latest comparison that a harness won its way into.
+    pub fn look(&self, winner: Digest) -> Option<Look> {
+        self.mentioning::<Look>(&winner.to_string())
+            .map(|noted| noted.record)
+            .rfind(|look| look.winner == winner)
+    }
+
+    pub fn close(&self, run: Digest) -> Option<Noted<Close>> {
+        self.mentioning::<Close>(&run.to_string()).next_back()
+    }
+}
+
+impl History<'_> {
+    /// The latest run that started from this branch's history, or else on a branch of its name.
+    pub fn last_run(&self) -> Result<Option<Noted<Start>>> {
+        let (repo, head) = (self.repo(), self.repo().resolve("HEAD"));
+        let branch = repo.branch();
+        let on_candidate = branch.as_ref().is_some_and(|branch| branch.starts_with(&self.branch_name("")));
+        let behind = |start: &Noted<Start>| head.is_some_and(|head| repo.is_ancestor(start.commit, head));
+        Ok(self.notes()?.all::<Start>().rfind(|start| {
+            repo.has_commit(start.commit)
+                && (on_candidate || (branch.is_some() && start.record.branch == branch) || behind(start))
+        }))
+    }
+
+    /// The run that made a candidate.
+    pub fn run_of(&self, version: &Version) -> Result<Option<Noted<Start>>> {
+        let notes = self.notes()?;
+        let proposals = notes
+            .mentioning::<Proposal>(&format!(r#""label":"{}""#, version.label))
+            .map(|noted| noted.record);
+        let mut made = proposals.filter(|proposal| {
+            proposal.commit.is_some_and(|made| self.repo().is_ancestor(made, version.commit))
+        });
+        Ok(made.next_back().and_then(|proposal| notes.mentioning::<Start>(&proposal.run.to_string()).next()))
+    }
+
+    pub fn summary(&self, start: &Noted<Start>) -> Result<Summary> {
+        let notes = self.notes()?;
+        let run = start.record.run;
+        let proposals = notes.mentioning::<Proposal>(&run.to_string()).map(|noted| noted.record);
+        let latest: BTreeMap<_, _> =
+            proposals.map(|made| ((Label::parse(&made.label), made.label.clone()), made)).collect();
+        let (made, skipped): (Vec<_>, Vec<_>) =
+            latest.into_values().partition(|proposal| proposal.fate == Fate::Made);
+        let mut versions = vec![("base".to_owned(), start.commit)];
+        versions.extend(start.record.from.clone());
+        for Proposal { label, commit, .. } in made {
+            let tip = self
+                .tip(&label)?
+                .filter(|&tip| commit.is_some_and(|made| self.repo().is_ancestor(made, tip)));
+            versions.extend(tip.or(commit).map(|commit| (label, commit)));
+        }
+        let summary = self.summarise(&versions, notes.close(run))?;
+        Ok(Summary { round: Some(start.record.round), skipped, ..summary })
+    }
+
+    /// One version beside its origin, for a candidate that no run made.
+    pub fn summary_of(&self, version: &Version) -> Result<Summary> {
+        let mut origin = self.origin(version.commit, self.repo().head()?)?;
+        // A commit of the user's own branch is compared with the one before it.
+        if origin == version.commit {
+            let parent = self.repo().first_parents(origin).nth(1);
+            origin = parent.map_or(origin, |parent| parent.id);
+        }
+        let digest = version.harness.digest;
+        let close = self
+            .notes()?
+            .mentioning::<Close>(&digest.to_string())
+            .rfind(|close| close.record.harness == digest);
+        self.summarise(&[("base".into(), origin), (version.label.clone(), version.commit)], close)
+    }
+
+    fn summarise(&self, versions: &[(String, Oid)], close: Option<Noted<Close>>) -> Result<Summary> {
+        let notes = self.notes()?;
+        let mut summary = Summary::default();
+        if let Some(Noted { record: close, .. }) = close {
+            summary.holdout = notes.look(close.harness).filter(|_| close.winner != "base");
+            (summary.verdict, summary.winner, summary.reason) =
+                (Some(close.verdict), Some(close.winner), Some(close.reason));
+            (summary.adoption, summary.needs_approval, summary.spent) =
+                (close.adoption, close.needs_approval, close.spent);
+        }
+        let mut like = summary.holdout.as_ref().map(|look| look.conditions.clone());
+        // The newest candidate says under which conditions the run was last measured.
+        for (place, (label, commit)) in
+            versions.iter().enumerate().rev().filter(|(_, (_, id))| self.repo().has_commit(*id))
+        {
+            let harness = self.project.harness_at(*commit)?.digest;
+            let mut train = notes.measurement(harness, Part::Train, like.as_ref());
+            let mut holdout = notes.measurement(harness, Part::Holdout, like.as_ref());
+            like = like.or(train.as_ref().map(|train| train.conditions.clone()));
+            let is_base = place == 0;
+            if is_base {
+                // It may have been an earlier run's candidate.
+                train
+                    .iter_mut()
+                    .chain(&mut holdout)
+                    .for_each(|probe| (probe.fixed, probe.broken) = (None, None));
+            } else if let Some(own) = train.as_mut().filter(|train| train.fixed.is_none()) {
+                let contrasted =
+                    notes.mentioning::<Measurement>(&commit.to_string()).map(|noted| noted.record);
+                let mut contrasted = contrasted
+                    .filter(|probe| probe.split == Part::Train && probe.conditions == own.conditions);
+                *own = contrasted.rfind(|probe| probe.fixed.is_some()).unwrap_or(own.clone());
+            }
+            let branch = (!is_base && self.tip(label)?.is_some()).then(|| self.branch_name(label));
+            let reasons =
+                (!is_base).then(|| self.candidate(*commit)).flatten().map(|candidate| candidate.reasons);
+            summary.versions.insert(
+                0,
+                VersionSummary { label: label.clone(), branch, commit: *commit, reasons, train, holdout },
+            );
+        }
+        Ok(summary)
+    }
+}

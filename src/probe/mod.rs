@@ -1,0 +1,358 @@
+//! A harness and some cases give outcomes; two probes give a contrast.
+
+mod outcome;
+mod screen;
+mod traces;
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+pub use outcome::{Contrast, Outcome, Probe};
+pub use screen::Screen;
+use tokio::sync::Mutex;
+
+use crate::{
+    base::{Error, Result, text},
+    cases::{Case, Cases},
+    config::Runner,
+    editor::{Edited, Editor, Job},
+    executor::Executor,
+    harness::{Harness, Project},
+    history::{Conditions, Measurement, Part},
+    record::{Attempt, Digest, Failure, Files, Ran, Role, Usage},
+    score::{Ask, Scorer},
+    services::Services,
+};
+
+/// With a larger share unavailable, and more than one case, the figures would mislead.
+const MAX_UNAVAILABLE: f64 = 0.02;
+const SMOKE_CASES: usize = 5;
+/// Judges and scoring commands have limits of their own; this only bounds memory.
+const GRADED_AT_ONCE: usize = 256;
+/// The trial number of the calls that tell an outage from a harness that cannot be served.
+const CONTROL_TRIAL: u32 = u32::MAX;
+
+/// What a candidate is measured against.
+#[derive(Clone, Copy)]
+pub struct Reference<'a> {
+    pub harness: &'a Harness,
+    pub probe: &'a Probe,
+}
+
+/// The cases, with the means to run and score them. A case is known by its place in `cases.all`.
+pub struct Bench {
+    pub services: Rc<Services>,
+    pub cases: Rc<Cases>,
+    pub executor: Executor,
+    pub scorer: Scorer,
+    /// Identical candidates take turns, so that the second finds the first one's replies.
+    turns: RefCell<HashMap<Digest, Rc<Mutex<()>>>>,
+}
+
+/// What is known so far of one harness's calls, by the case's key and the trial.
+type Attempts = HashMap<(Digest, u32), Ran<Attempt>>;
+
+impl Bench {
+    pub fn new(services: &Rc<Services>) -> Result<Self> {
+        Self::with(services, Rc::new(Cases::load(&services.project)?), &services.project.config.executor)
+    }
+
+    pub fn with(services: &Rc<Services>, cases: Rc<Cases>, executor: &Runner) -> Result<Self> {
+        Ok(Self {
+            executor: Executor::new(services, executor)?,
+            scorer: Scorer::new(services, &cases)?.or_judged_by(editor_as_judge(services)),
+            services: services.clone(),
+            cases,
+            turns: RefCell::default(),
+        })
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.services.project
+    }
+
+    pub fn part(&self, part: Part) -> Vec<usize> {
+        (0..self.cases.all.len()).filter(|&case| part.holds(self.cases.all[case].split)).collect()
+    }
+
+    pub fn conditions(&self) -> Conditions {
+        Conditions {
+            data: self.cases.digest,
+            model: self.executor.name(),
+            setup: self.executor.identity().with(self.scorer.identity().bytes()),
+            metric: self.scorer.objective(),
+            preference: self.scorer.is_preference(),
+        }
+    }
+
+    pub fn repeats(&self) -> u32 {
+        self.project().config.score.repeats.unwrap_or(1)
+    }
+
+    /// Stops at once if the first few calls mostly fail for reasons that no edit could mend.
+    pub async fn smoke_test(&self, harness: &Harness, cases: &[usize]) -> Result<()> {
+        let first = &cases[..cases.len().min(SMOKE_CASES)];
+        let mut attempts = self.recall(harness, first);
+        self.attempt("smoke test", harness, self.missing(first, &attempts), &mut attempts, usize::MAX)
+            .await?;
+        let outages = outages(&attempts);
+        if outages.len() * 2 > attempts.len() {
+            return Err(unavailable(outages.len(), attempts.len(), outages[0]));
+        }
+        let crash = |ran: &Ran<Attempt>| match ran {
+            Ran::Done(Attempt { failure: Some(Failure::Crashed), detail, .. }) => {
+                Some(detail.clone().unwrap_or_default())
+            }
+            _ => None,
+        };
+        match attempts.values().map(crash).collect::<Option<Vec<_>>>().filter(|crashes| crashes.len() > 1) {
+            Some(crashes) => {
+                Err(Error::input(format!("the executor crashed on every case tried: {}", crashes[0]))
+                    .hint("`git harness check` shows one call as it is made"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Runs and scores `cases`, calling the executor only for what the cache lacks.
+    pub async fn probe(
+        &self,
+        name: &str,
+        harness: &Harness,
+        cases: &[usize],
+        reference: Option<Reference<'_>>,
+    ) -> Result<Probe> {
+        let turn = self
+            .turns
+            .borrow_mut()
+            .entry(harness.digest.with(Digest::of_json(&cases).bytes()))
+            .or_default()
+            .clone();
+        let _turn = turn.lock().await;
+        let tolerated = ((cases.len() as f64 * MAX_UNAVAILABLE) as usize).max(1);
+        let mut attempts = self.recall(harness, cases);
+        loop {
+            let jobs = self.missing(cases, &attempts);
+            let failing = outages(&attempts);
+            if failing.len() > tolerated * self.repeats() as usize {
+                return Err(unavailable(failing.len(), attempts.len(), failing[0]));
+            }
+            if jobs.is_empty() {
+                break;
+            }
+            self.attempt(name, harness, jobs, &mut attempts, tolerated * self.repeats() as usize).await?;
+            if let Some(reference) = reference {
+                self.blame_outages(name, harness, cases, reference, &mut attempts).await?;
+            }
+        }
+        let probe = self.grade(cases, &attempts, reference).await?;
+        match probe.unavailable.values().next() {
+            Some(reason) if probe.unavailable.len() > tolerated || probe.outcomes.is_empty() => {
+                Err(unavailable(probe.unavailable.len(), cases.len(), reason))
+            }
+            _ => Ok(probe),
+        }
+    }
+
+    /// Those of `cases` that the cache holds, scored. The executor is not called.
+    pub async fn cached(
+        &self,
+        harness: &Harness,
+        cases: &[usize],
+        reference: Option<Reference<'_>>,
+    ) -> Result<Probe> {
+        self.grade(cases, &self.recall(harness, cases), reference).await
+    }
+
+    /// The executor calls that probing `cases` would take.
+    pub fn uncached(&self, harness: &Harness, cases: &[usize]) -> Vec<&Case> {
+        self.missing(cases, &self.recall(harness, cases)).into_iter().map(|(case, _)| case).collect()
+    }
+
+    fn jobs(&self, cases: &[usize]) -> impl Iterator<Item = (&Case, u32)> {
+        cases
+            .iter()
+            .flat_map(move |&case| (0..self.repeats()).map(move |trial| (&self.cases.all[case], trial)))
+    }
+
+    fn recall(&self, harness: &Harness, cases: &[usize]) -> Attempts {
+        let recall = |(case, trial): (&Case, u32)| {
+            Some(((case.key, trial), Ran::Done(self.executor.cached(harness, case, trial)?)))
+        };
+        self.jobs(cases).filter_map(recall).collect()
+    }
+
+    fn missing(&self, cases: &[usize], attempts: &Attempts) -> Vec<(&Case, u32)> {
+        let mut seen = std::collections::HashSet::new();
+        self.jobs(cases)
+            .filter(|&(case, trial)| {
+                !attempts.contains_key(&(case.key, trial)) && seen.insert((case.key, trial))
+            })
+            .collect()
+    }
+
+    /// Makes the calls, and gives up once more than `tolerated` of them have met an outage.
+    async fn attempt(
+        &self,
+        name: &str,
+        harness: &Harness,
+        jobs: Vec<(&Case, u32)>,
+        attempts: &mut Attempts,
+        tolerated: usize,
+    ) -> Result<()> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let bar = self.services.progress.bar(name, jobs.len());
+        let mut results = self.executor.run(harness, jobs.clone());
+        let mut failed = 0;
+        while let Some((job, ran)) = results.try_next().await? {
+            match &ran {
+                Ran::Done(attempt) => bar.step(attempt.usage.tokens().unwrap_or(0)),
+                Ran::Unavailable(_) => failed += 1,
+            }
+            attempts.insert((jobs[job].0.key, jobs[job].1), ran);
+            if failed > tolerated {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A case that fails again just after the reference was served it is the candidate's fault.
+    async fn blame_outages(
+        &self,
+        name: &str,
+        harness: &Harness,
+        cases: &[usize],
+        reference: Reference<'_>,
+        attempts: &mut Attempts,
+    ) -> Result<()> {
+        let is_out = |attempts: &Attempts, case: &Case, trial| {
+            matches!(attempts.get(&(case.key, trial)), Some(Ran::Unavailable(_)))
+        };
+        let mut failed: Vec<_> =
+            self.jobs(cases).filter(|&(case, trial)| is_out(attempts, case, trial)).collect();
+        let controls: BTreeMap<_, _> =
+            failed.iter().map(|&(case, _)| (case.key, (case, CONTROL_TRIAL))).collect();
+        let mut control = Attempts::new();
+        self.attempt("outage check", reference.harness, controls.into_values().collect(), &mut control, 1)
+            .await?;
+        failed.retain(|(case, _)| matches!(control.get(&(case.key, CONTROL_TRIAL)), Some(Ran::Done(_))));
+        self.attempt(name, harness, failed.clone(), attempts, usize::MAX).await?;
+        for (case, trial) in failed {
+            if is_out(attempts, case, trial) {
+                attempts.insert(
+                    (case.key, trial),
+                    Ran::Done(Attempt { failure: Some(Failure::KeepsFailing), ..Attempt::default() }),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn grade(
+        &self,
+        cases: &[usize],
+        attempts: &Attempts,
+        reference: Option<Reference<'_>>,
+    ) -> Result<Probe> {
+        let grade = async |place: usize| -> Result<Option<(usize, Ran<Outcome>)>> {
+            let case = &self.cases.all[place];
+            let against = reference
+                .and_then(|reference| reference.probe.outcomes.get(&place))
+                .map(|outcome| &outcome.attempt);
+            let mut trials = Vec::new();
+            for trial in 0..self.repeats() {
+                let attempt = match attempts.get(&(case.key, trial)) {
+                    Some(Ran::Done(attempt)) => attempt,
+                    Some(Ran::Unavailable(reason)) => {
+                        return Ok(Some((place, Ran::Unavailable(reason.clone()))));
+                    }
+                    None => return Ok(None),
+                };
+                match self.scorer.grade(case, attempt, against).await? {
+                    Ran::Done(grade) => trials.push((attempt, grade)),
+                    Ran::Unavailable(reason) => return Ok(Some((place, Ran::Unavailable(reason)))),
+                }
+            }
+            Ok(Outcome::of_trials(trials).map(|outcome| (place, Ran::Done(outcome))))
+        };
+        let mut graded = stream::iter(cases).map(|&place| grade(place)).buffer_unordered(GRADED_AT_ONCE);
+        let mut probe = Probe::default();
+        while let Some(result) = graded.try_next().await? {
+            match result {
+                Some((place, Ran::Done(outcome))) => drop(probe.outcomes.insert(place, Rc::new(outcome))),
+                Some((place, Ran::Unavailable(reason))) => drop(probe.unavailable.insert(place, reason)),
+                None => {}
+            }
+        }
+        Ok(probe)
+    }
+
+    /// A probe's figures, as a note holds them.
+    pub fn measurement(
+        &self,
+        label: Option<&str>,
+        harness: &Harness,
+        split: Part,
+        probe: &Probe,
+        base: Option<&Probe>,
+    ) -> Measurement {
+        let contrast = base.map(|base| probe.contrast(base));
+        let mut tokens = Usage::default();
+        probe.outcomes.values().for_each(|outcome| tokens += outcome.usage);
+        let mut figures = self.scorer.figures(&probe.tally());
+        // It grows with the square of the classes, and free answers would put replies into it.
+        figures.confusion = Default::default();
+        Measurement {
+            label: label.map(str::to_owned),
+            split,
+            partial: probe.is_partial(),
+            scored: probe.outcomes.len(),
+            unavailable: probe.unavailable.len(),
+            figures,
+            fixed: contrast.as_ref().map(|contrast| contrast.fixed.len()),
+            broken: contrast.as_ref().map(|contrast| contrast.broken.len()),
+            size: self.project().layout.size(&harness.files),
+            tokens,
+            seconds: (probe.outcomes.values().map(|outcome| outcome.seconds).sum::<f64>() * 1e3).round()
+                / 1e3,
+            harness: harness.digest,
+            conditions: self.conditions(),
+        }
+    }
+}
+
+/// An editor that is an agent or a command can judge too, so that no second model has to be set up.
+fn editor_as_judge(services: &Rc<Services>) -> Ask {
+    let services = services.clone();
+    Rc::new(move |mission, salt| {
+        let services = services.clone();
+        Box::pin(async move {
+            let none = Files::default();
+            let job =
+                Job { role: Role::Select, mission: &mission, files: &none, evidence: &none, salt: &salt };
+            Ok(match Editor::new(&services)?.run(job).await? {
+                Edited::Done(edit) => Ran::Done(edit.said),
+                Edited::Failed(reason) => Ran::Unavailable(reason),
+            })
+        })
+    })
+}
+
+fn outages(attempts: &Attempts) -> Vec<&str> {
+    attempts
+        .values()
+        .filter_map(|ran| if let Ran::Unavailable(reason) = ran { Some(reason.as_str()) } else { None })
+        .collect()
+}
+
+fn unavailable(failed: usize, tried: usize, reason: &str) -> Error {
+    Error::stopped(format!("{failed} of {} were unavailable: {reason}", text::count(tried, "case")))
+        .hint("when the service is back, run the same command again; what was answered is kept")
+}

@@ -1,0 +1,250 @@
+//! A run in words: its table, its verdict, and what to do next.
+
+use std::fmt::Write;
+
+use super::{Table, thousands};
+use crate::{
+    base::text,
+    history::{Look, Measurement, Summary, Verdict},
+    score::Metric,
+};
+
+/// One row per probe, under its name.
+pub fn probes<'a>(first: &str, rows: impl IntoIterator<Item = (String, Option<&'a Measurement>)>) -> Table {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let mut metrics: Vec<Metric> = Vec::new();
+    for probe in rows.iter().filter_map(|(_, probe)| *probe) {
+        let of_agent =
+            probe.figures.usage.keys().filter(|_| probe.figures.usage.contains_key(&Metric::Delivered));
+        for &metric in
+            [&probe.conditions.metric].into_iter().chain(probe.figures.metrics.keys()).chain(of_agent)
+        {
+            if !metrics.contains(&metric) {
+                metrics.push(metric);
+            }
+        }
+    }
+    let preference = rows.iter().any(|(_, probe)| probe.is_some_and(|probe| probe.conditions.preference));
+    let names = metrics
+        .iter()
+        .map(|&metric| if preference && metric == Metric::Mean { "preference" } else { metric.name() });
+    let mut table = Table::new([first].into_iter().chain(names).chain([
+        "scored",
+        "unparsed",
+        "unavailable",
+        "fixed",
+        "broken",
+        "size",
+    ]));
+    for (name, probe) in rows {
+        let Some(probe) = probe else {
+            table.row([name].into_iter().chain(std::iter::repeat_n(String::new(), metrics.len() + 6)));
+            continue;
+        };
+        let mark = if probe.partial { "~" } else { "" };
+        let value =
+            |metric: &Metric| probe.figures.get(*metric).map(|value| format!("{mark}{}", metric.show(value)));
+        let optional = |number: Option<usize>| number.map(thousands).unwrap_or_default();
+        let counts = [
+            thousands(probe.scored),
+            unparsed(probe, mark),
+            optional(Some(probe.unavailable).filter(|&count| count > 0)),
+            optional(probe.fixed),
+            optional(probe.broken),
+            thousands(probe.size),
+        ];
+        table.row(
+            [name]
+                .into_iter()
+                .chain(metrics.iter().map(|metric| value(metric).unwrap_or_default()))
+                .chain(counts),
+        );
+    }
+    table.without_empty_columns()
+}
+
+fn unparsed(probe: &Measurement, mark: &str) -> String {
+    let causes = probe
+        .figures
+        .unparsed_by_cause
+        .iter()
+        .map(|(cause, count)| format!("{mark}{count} {}", cause.describe()));
+    let repaired = (probe.figures.repaired > 0).then(|| format!("{} repaired", probe.figures.repaired));
+    let causes =
+        Some(causes.collect::<Vec<_>>().join(", ")).filter(|causes| !causes.is_empty()).unwrap_or("0".into());
+    repaired.map_or(causes.clone(), |repaired| format!("{causes} ({repaired})"))
+}
+
+/// Every version on the training cases, then the base and the winner on the held-out ones.
+pub fn versions(summary: &Summary) -> Table {
+    let train = summary.versions.iter().map(|version| (version.label.clone(), version.train.as_ref()));
+    let tested = summary.holdout.as_ref().map(|look| ["base", look.label.as_str()]).into_iter().flatten();
+    let held_out = tested.filter_map(|label| {
+        let probe = summary.versions.iter().find(|version| version.label == label)?.holdout.as_ref()?;
+        Some((format!("{label}, held out"), Some(probe)))
+    });
+    probes("version", train.chain(held_out))
+}
+
+/// What a reader of these probes' figures must know.
+pub fn caveats<'a>(probes: impl Iterator<Item = &'a Measurement> + Clone) -> Vec<String> {
+    let any = |test: fn(&Measurement) -> bool| probes.clone().any(test);
+    let caveats = [
+        any(|probe| probe.partial)
+            .then_some("~ estimated for all training cases from those scored; --full scores them all."),
+        any(|probe| probe.conditions.preference)
+            .then_some("The score is a judge's preference over the base (50 is a tie), not correctness."),
+    ];
+    caveats.into_iter().flatten().map(str::to_owned).collect()
+}
+
+/// The objective over parsed records only, which is how many pipelines report it.
+pub fn parsed_only(probe: &Measurement) -> Option<f64> {
+    probe.figures.parsed_only.get(&probe.conditions.metric).copied().flatten()
+}
+
+/// All that belongs under the table of a run.
+pub fn remarks(summary: &Summary) -> Vec<String> {
+    let probed: Vec<_> = summary
+        .versions
+        .iter()
+        .filter_map(|version| Some((&version.label, version.train.as_ref()?)))
+        .collect();
+    let mut remarks = caveats(probed.iter().map(|(_, probe)| *probe));
+    if let Some((_, base)) =
+        probed.first().filter(|_| probed.iter().any(|(_, probe)| probe.figures.unparsed > 0))
+    {
+        let metric = base.conditions.metric;
+        let figures = probed
+            .iter()
+            .filter_map(|(label, probe)| Some(format!("{label} {}", metric.show(parsed_only(probe)?))));
+        let figures = figures.collect::<Vec<_>>().join(", ");
+        if !figures.is_empty() && !metric.is_cost() {
+            remarks.push(format!(
+                "Unparsed records count as wrong. Without them, {} is: {figures}.",
+                metric.name()
+            ));
+            let flattered = probed
+                .iter()
+                .filter(|(_, probe)| probe.figures.leads_only_when_parsed(&base.figures, metric));
+            remarks.extend(flattered.map(|(label, _)| {
+                format!("{label} leads the base only if its unparsed records are left out.")
+            }));
+        }
+    }
+    let skipped = summary.skipped.iter().map(|skipped| {
+        format!(
+            "{}: no candidate ({}): {}",
+            skipped.label,
+            skipped.fate.name(),
+            skipped.reason.as_deref().unwrap_or_default()
+        )
+    });
+    remarks.into_iter().chain(skipped).collect()
+}
+
+/// A gain in points, or for a cost the share saved.
+pub fn gain(metric: Metric, gain: Option<f64>) -> String {
+    gain.map_or("unknown".into(), |gain| {
+        format!("{:+.2}{}", gain * 100.0, if metric.is_cost() { "% saved" } else { "" })
+    })
+}
+
+/// The comparison, in one sentence.
+pub fn comparison(look: &Look) -> String {
+    let (metric, comparison) = (look.conditions.metric, &look.comparison);
+    let show = |value: Option<f64>| value.map_or("unknown".into(), |value| metric.show(value));
+    let cases = text::count(comparison.records, if look.fitted { "fitted case" } else { "held-out case" });
+    let name =
+        if look.conditions.preference { "the judge's preference (not correctness)" } else { metric.name() };
+    let [change, low, high] =
+        [comparison.gain, comparison.low, comparison.high].map(|value| gain(metric, value));
+    let figures = format!(
+        "On {cases}, {name} went {} → {}: {change} (90% interval {low} to {high})",
+        show(comparison.base),
+        show(comparison.new)
+    );
+    let p = if comparison.p < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", comparison.p) };
+    match (look.fitted, look.look) {
+        (true, _) => format!("{figures}. The editors saw these cases, so new ones will likely gain less."),
+        (false, 1) => format!("{figures}, {p}."),
+        (false, number) => {
+            format!("{figures}, {p}; look {number} at these cases needs p ≤ {:.3}.", look.alpha)
+        }
+    }
+}
+
+pub fn verdict(summary: &Summary) -> Option<String> {
+    let (winner, reason) = (summary.winner.as_ref()?, summary.reason.as_ref()?);
+    Some(match summary.verdict? {
+        Verdict::Adopted => format!("Adopted {winner}: {reason}."),
+        Verdict::Review => format!("Review {winner}: {reason}."),
+        Verdict::Inconclusive => format!("Inconclusive: {winner} won on the training cases, but {reason}."),
+        Verdict::Kept if winner == "base" => format!("Kept the base: {reason}."),
+        Verdict::Kept => format!("Kept the base over {winner}: {reason}."),
+    })
+}
+
+pub fn next_step(summary: &Summary) -> String {
+    let winner = summary.winner.as_deref().unwrap_or_default();
+    let approve = if summary.needs_approval.is_empty() { "" } else { " --approve" };
+    match summary.verdict {
+        None => "`git harness run` finishes this round.".into(),
+        Some(Verdict::Adopted) => format!(
+            "`git harness show {winner}` explains the edits; `git harness run` starts the next round."
+        ),
+        Some(Verdict::Review) => {
+            format!(
+                "read `git harness show {winner}`, then `git harness adopt {winner}{approve}` or `git harness pr {winner}`."
+            )
+        }
+        Some(Verdict::Inconclusive) => {
+            let needed = summary.holdout.as_ref().and_then(|look| look.records_needed);
+            let more = needed.map_or("add cases".into(), |needed| {
+                format!("about {} held-out cases would settle it", thousands(needed))
+            });
+            format!(
+                "{more}. `git harness run --from {winner}` builds on it; `git harness adopt {winner}{approve}` takes it unproven."
+            )
+        }
+        Some(Verdict::Kept) => {
+            "`git harness analyze` shows what still fails; `git harness run --k 2` searches wider.".into()
+        }
+    }
+}
+
+pub fn money(usd: Option<f64>) -> String {
+    usd.map_or("unknown".into(), |usd| if usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") })
+}
+
+fn spent(summary: &Summary) -> Option<String> {
+    let each = summary.spent.iter().map(|(account, spent)| {
+        let tokens =
+            spent.usage.tokens().map(|tokens| format!(", {} tokens", thousands(tokens))).unwrap_or_default();
+        format!(
+            "{} {}{tokens}, cost {}",
+            account.name(),
+            text::count(spent.calls as usize, "call"),
+            money(spent.usage.usd)
+        )
+    });
+    (!summary.spent.is_empty()).then(|| format!("Spent: {}.", each.collect::<Vec<_>>().join("; ")))
+}
+
+pub fn text(summary: &Summary) -> String {
+    let mut text = summary.round.map(|round| format!("Round {round}\n\n")).unwrap_or_default();
+    let _ = write!(text, "{}", versions(summary));
+    let conclusion = [
+        verdict(summary),
+        summary.holdout.as_ref().map(comparison),
+        spent(summary),
+        Some(format!("Next: {}", next_step(summary))),
+    ];
+    for paragraph in [remarks(summary), conclusion.into_iter().flatten().collect()]
+        .iter()
+        .filter(|lines| !lines.is_empty())
+    {
+        let _ = writeln!(text, "\n{}", paragraph.join("\n"));
+    }
+    text
+}

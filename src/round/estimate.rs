@@ -1,0 +1,95 @@
+//! What a run would spend, worked out before any call.
+
+use serde::Serialize;
+
+use super::{Options, Round};
+use crate::{
+    base::{Result, text::estimate_tokens},
+    config::{Compose, Runner},
+    history::Part,
+    model::Account,
+    probe::Screen,
+    record::Usage,
+};
+
+/// Guesses, where no earlier call says better.
+const REPLY_TOKENS: u64 = 100;
+const EDITOR_TURNS: u64 = 4;
+const EDITOR_REPLY_TOKENS: u64 = 2000;
+const MISSION_TOKENS: u64 = 1000;
+const FAILING_SHARE: f64 = 0.2;
+const SAMPLE: usize = 200;
+
+/// Retries are not counted. `None` is unknown.
+#[derive(Serialize)]
+pub struct Estimate {
+    pub role: Account,
+    pub calls: u64,
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+}
+
+impl Estimate {
+    fn new(role: Account, calls: u64, each: Option<Usage>, runner: &Runner) -> Self {
+        let usd = each.and_then(|each| runner.price.and_then(|price| price.cost(&each)).or(each.usd));
+        Self {
+            role,
+            calls,
+            tokens: each.and_then(|each| each.tokens()).map(|tokens| tokens * calls),
+            usd: usd.map(|usd| usd * calls as f64),
+        }
+    }
+}
+
+impl Round<'_> {
+    /// Assumes that every editor gives a candidate, and that every composer is called.
+    pub fn estimate(&self, options: &Options) -> Result<Vec<Estimate>> {
+        let (bench, config, head) = (self.bench, self.config(), self.head()?);
+        let (train, tested) = (bench.part(Part::Train), bench.part(self.tested_on()));
+        let k = u64::from(options.k.unwrap_or(1));
+        let per_round =
+            if config.round.divided { 2 } else { 1 } + u64::from(config.round.compose != Compose::Off);
+        let screened = k * per_round * Screen::new(bench, &train, options.full).most() as u64;
+        let base = bench.uncached(&head.harness, &bench.part(Part::All)).len() as u64;
+        let calls = base + (screened + tested.len() as u64) * u64::from(bench.repeats());
+
+        let sample = &train[..train.len().min(SAMPLE)];
+        let input = sample.iter().map(|&case| estimate_tokens(&bench.cases.all[case].text())).sum::<u64>()
+            / sample.len().max(1) as u64;
+        let prompt = estimate_tokens(&bench.project().layout.always_on(&head.harness.files));
+        let usage = |input, output| Usage { input: Some(input), output: Some(output), ..Usage::default() };
+        let earlier =
+            sample.iter().filter_map(|&case| bench.executor.cached(&head.harness, &bench.cases.all[case], 0));
+        let each = mean(earlier.map(|attempt| attempt.usage))
+            .or(config.executor.is_plain_model().then(|| usage(prompt + input, REPLY_TOKENS)));
+        let mut estimates = vec![Estimate::new(Account::Executor, calls, each, &config.executor)];
+
+        let evidence = ((train.len() as f64 * FAILING_SHARE) as u64 * (input + REPLY_TOKENS))
+            .min(config.round.evidence_chars as u64 / 3);
+        let is_model = config.editor.is_plain_model();
+        let jobs = k * per_round + u64::from(config.library.enabled);
+        let each = is_model.then(|| usage(MISSION_TOKENS + prompt + evidence, EDITOR_REPLY_TOKENS));
+        estimates.push(Estimate::new(
+            Account::Editor,
+            jobs * if is_model { EDITOR_TURNS } else { 1 },
+            each,
+            &config.editor,
+        ));
+        Ok(estimates)
+    }
+}
+
+fn mean(usages: impl Iterator<Item = Usage>) -> Option<Usage> {
+    let (mut sum, mut count) = (Usage::default(), 0);
+    for usage in usages.filter(|usage| usage.tokens().is_some()) {
+        sum += usage;
+        count += 1;
+    }
+    let share = |tokens: Option<u64>| tokens.map(|tokens| tokens / count);
+    (count > 0).then(|| Usage {
+        input: share(sum.input),
+        cached: share(sum.cached),
+        output: share(sum.output),
+        usd: sum.usd.map(|usd| usd / count as f64),
+    })
+}

@@ -1,0 +1,347 @@
+//! What editors are shown: a digest for the mission, and all of it as files to search. It is made from
+//! training probes only, so it cannot hold a held-out case.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use super::{
+    Measured,
+    search::{Search, Step},
+};
+use crate::{
+    analyze,
+    base::{Result, text},
+    harness::diff,
+    probe::{Outcome, Probe},
+    record::{Files, Role},
+    score::Fault,
+};
+
+/// How much of one field of a case is quoted in the files.
+const FIELD_CHARS: usize = 20_000;
+const CASES_PER_FILE: usize = 500;
+const ANALYSED_BATCHES: usize = 6;
+const RIGHT_CASES: usize = 6;
+const CONFUSION_LINES: usize = 30;
+
+#[derive(Clone, Default)]
+pub struct Evidence {
+    pub digest: String,
+    pub files: Files,
+}
+
+/// Cases that are shown together, such as the misses.
+struct Group<'a> {
+    title: String,
+    /// Where all of them are, in the evidence folder.
+    path: String,
+    cases: Vec<usize>,
+    probe: &'a Probe,
+}
+
+impl Search<'_> {
+    /// The evidence for proposing: how the parent did, and what the library knows.
+    pub async fn evidence(&self, step: &Step) -> Result<Evidence> {
+        let (bench, probe) = (self.round.bench, &step.parent.probe);
+        let room = self.round.config().round.evidence_chars;
+        let mut evidence = Evidence::default();
+        let mut groups = Vec::new();
+        let mut group = |title: &str, path: &str, cases| {
+            groups.push(Group { title: title.into(), path: path.into(), cases, probe })
+        };
+        if self.is_scored() {
+            evidence.digest = self.figures(probe);
+            let mut by_fault = BTreeMap::<_, Vec<usize>>::new();
+            for case in probe.failures() {
+                let fault = bench.scorer.fault(&bench.cases.all[case], &probe.outcomes[&case].grade);
+                by_fault.entry(fault.unwrap_or(Fault::Wrong)).or_default().push(case);
+            }
+            for (fault, cases) in by_fault {
+                match fault {
+                    Fault::Format => group("Format failures", "format-failures", cases),
+                    Fault::Miss => group("Misses", "misses", cases),
+                    Fault::FalseAlarm => group("False alarms", "false-alarms", cases),
+                    Fault::Wrong => group("Wrong answers", "wrong", cases),
+                }
+            }
+            let right =
+                probe.outcomes.iter().filter(|(_, outcome)| outcome.is_right()).map(|(&case, _)| case);
+            let right = self.interleaved(right.collect(), probe).into_iter().take(RIGHT_CASES).collect();
+            group("A few that were right, and must stay so", "right", right);
+        } else {
+            group("What the agent did", "runs", probe.outcomes.keys().copied().collect());
+        }
+        let whole = self.quote(&mut evidence, &groups, room * 3 / 4);
+
+        if let Some(analysis) = self.analysis(probe, whole).await? {
+            let _ = write!(
+                evidence.digest,
+                "\n## Causes found by analysis\n\n{}\n",
+                text::clip(&analysis, room / 4)
+            );
+            evidence.files.put("analysis.md", analysis);
+        }
+        let query =
+            probe.failures().take(50).map(|case| bench.cases.all[case].text()).collect::<Vec<_>>().join("\n");
+        let (known, library) = self.round.library.evidence(&query, room / 4)?;
+        let _ = write!(evidence.digest, "\n{known}");
+        evidence.files.extend(library);
+        evidence.files.put("summary.md", &evidence.digest);
+        Ok(evidence)
+    }
+
+    /// The analysis that the run started from, or a new one if the failures are too many to be quoted `whole`.
+    async fn analysis(&self, probe: &Probe, whole: bool) -> Result<Option<String>> {
+        if whole || self.analysis.is_some() || self.solving.is_some() {
+            return Ok(self.analysis.clone());
+        }
+        let (bench, room) = (self.round.bench, self.round.config().round.evidence_chars);
+        // The analysts read a sample that shows every kind of failure, so that their bill stays near the editors'.
+        let mut left = room * ANALYSED_BATCHES;
+        let fits = |case: &usize| {
+            let attempt = &probe.outcomes[case].attempt;
+            let size = if attempt.work.is_some() {
+                room
+            } else {
+                bench.cases.all[*case].text().len() + attempt.reply.len() + 200
+            };
+            left = left.saturating_sub(size.min(room / 8));
+            left > 0
+        };
+        let sample = self.interleaved(probe.failures().collect(), probe).into_iter().take_while(fits);
+        let mut failures = Probe::default();
+        failures.outcomes.extend(sample.map(|case| (case, probe.outcomes[&case].clone())));
+        let analysis =
+            analyze::explain(&bench.services, self.round.editor().ok(), bench.traces(&failures), room)
+                .await?;
+        Ok(Some(analysis.render()))
+    }
+
+    pub fn offered_to(&self, _role: Role, evidence: &Evidence) -> Evidence {
+        evidence.clone()
+    }
+
+    /// The evidence for composing and reflecting: each candidate's edits, and what they changed.
+    pub fn contrasts(&self, step: &Step, candidates: &[&Measured], preface: &str) -> Evidence {
+        let (round, parent) = (self.round, &step.parent);
+        let room = round.config().round.evidence_chars;
+        let mut evidence = Evidence { digest: format!("{preface}\n"), ..Evidence::default() };
+        let mut groups = Vec::new();
+        if self.solving.is_some() {
+            let cases = parent.probe.outcomes.keys().copied().collect();
+            groups.push(Group {
+                title: "The run before the edits".into(),
+                path: "before".into(),
+                cases,
+                probe: &parent.probe,
+            });
+        }
+        for candidate in candidates {
+            let (label, probe) = (candidate.label().rsplit('/').next().unwrap_or_default(), &candidate.probe);
+            let patch = diff::unified(&parent.version.harness.files, &candidate.version.harness.files);
+            let reasons = round
+                .history
+                .candidate(candidate.version.commit)
+                .map(|made| made.reasons)
+                .unwrap_or_default();
+            let share = room / 4 / candidates.len();
+            let (quoted, reasons) =
+                (text::fenced(&text::clip(&patch, share)), text::fenced(&text::clip(&reasons, share / 2)));
+            let _ = write!(
+                evidence.digest,
+                "\n## {label}\n\nIts edits ({label}/edits.diff):\n{quoted}\n\nIts editor's reasons:\n{reasons}\n"
+            );
+            evidence.files.put(format!("{label}/edits.diff"), patch);
+            let mut group = |title: &str, path: &str, cases| {
+                groups.push(Group {
+                    title: format!("{title} {label}"),
+                    path: format!("{label}/{path}"),
+                    cases,
+                    probe,
+                });
+            };
+            if self.solving.is_some() {
+                group("The run with", "run", probe.outcomes.keys().copied().collect());
+                continue;
+            }
+            let contrast = probe.contrast(&parent.probe);
+            let (scorer, (before, after)) = (&round.bench.scorer, probe.tallies(&parent.probe));
+            let metric = scorer.objective();
+            let [before, after] = [before, after].map(|tally| {
+                scorer.value(metric, &tally).map_or("unknown".into(), |value| metric.show(value))
+            });
+            let _ = writeln!(
+                evidence.digest,
+                "\n{} {before} → {after}. Of {} run: {} fixed, {} broken, {} still wrong, {} still right.",
+                metric.name(),
+                text::count(probe.outcomes.len(), "training case"),
+                contrast.fixed.len(),
+                contrast.broken.len(),
+                contrast.unfixed.len(),
+                contrast.still_right,
+            );
+            group("Broken by", "broken", contrast.broken);
+            group("Fixed by", "fixed", contrast.fixed);
+            group("Still wrong with", "still-wrong", contrast.unfixed);
+        }
+        self.quote(&mut evidence, &groups, room * 5 / 8);
+        evidence.files.put("summary.md", &evidence.digest);
+        evidence
+    }
+
+    /// Whether a case is known to be right or wrong by itself.
+    fn is_scored(&self) -> bool {
+        self.solving.is_none() && !self.round.bench.scorer.is_preference()
+    }
+
+    fn figures(&self, probe: &Probe) -> String {
+        let figures = self.round.bench.scorer.figures(&probe.tally());
+        let known = figures
+            .metrics
+            .iter()
+            .filter_map(|(metric, value)| Some(format!("{} {}", metric.name(), metric.show((*value)?))));
+        let mut text = format!(
+            "## Figures\n\n{} of {} went wrong. {}.\n",
+            probe.failures().count(),
+            text::count(probe.outcomes.len(), "training case"),
+            known.collect::<Vec<_>>().join(", ")
+        );
+        let mut cells: Vec<_> = figures.confusion.iter().collect();
+        cells.sort_by_key(|cell| (cell.answer.as_ref() == Some(&cell.label), std::cmp::Reverse(cell.count)));
+        if !cells.is_empty() {
+            text += "\n| label | answered | items |\n|---|---|---|\n";
+        }
+        for cell in cells.iter().take(CONFUSION_LINES) {
+            let answered = cell.answer.as_deref().unwrap_or("(unparsed)");
+            let _ = writeln!(
+                text,
+                "| {} | {} | {} |",
+                text::line(&cell.label, 60),
+                text::line(answered, 60),
+                cell.count
+            );
+        }
+        text
+    }
+
+    /// Puts every case into the files, and as many as fit into the digest, taking from each group in turn.
+    /// Returns whether all of them did.
+    fn quote(&self, evidence: &mut Evidence, groups: &[Group], room: usize) -> bool {
+        let ordered: Vec<_> =
+            groups.iter().map(|group| self.interleaved(group.cases.clone(), group.probe)).collect();
+        let mut quoted = vec![Vec::new(); groups.len()];
+        let mut left = room;
+        for turn in 0..ordered.iter().map(Vec::len).max().unwrap_or(0) {
+            for ((group, cases), quoted) in groups.iter().zip(&ordered).zip(&mut quoted) {
+                let Some(&case) = cases.get(turn).filter(|_| quoted.len() == turn) else { continue };
+                let text = self.case(case, group, (room / 12).max(300));
+                if let Some(rest) = left.checked_sub(text.chars().count()) {
+                    left = rest;
+                    quoted.push(text);
+                }
+            }
+        }
+        for ((group, cases), quoted) in
+            groups.iter().zip(&ordered).zip(&quoted).filter(|((_, cases), _)| !cases.is_empty())
+        {
+            let shown =
+                if quoted.len() < cases.len() { format!("{} of ", quoted.len()) } else { String::new() };
+            let _ = write!(
+                evidence.digest,
+                "\n## {} ({shown}{}; all are in {}/)\n{}",
+                group.title,
+                cases.len(),
+                group.path,
+                quoted.concat()
+            );
+            for (page, cases) in cases.chunks(CASES_PER_FILE).enumerate() {
+                let text: String = cases.iter().map(|&case| self.case(case, group, FIELD_CHARS)).collect();
+                evidence.files.put(format!("{}/cases-{}.md", group.path, page + 1), text);
+            }
+            for (case, work) in cases
+                .iter()
+                .filter_map(|case| Some((case, group.probe.outcomes[case].attempt.work.as_ref()?)))
+            {
+                let folder = self.folder(*case, group);
+                evidence
+                    .files
+                    .put(format!("{folder}/deliverable.md"), work.deliverable_text(FIELD_CHARS * 5));
+                if let Some(trajectory) = work.trajectory() {
+                    evidence
+                        .files
+                        .put(format!("{folder}/trajectory.md"), trajectory.render(FIELD_CHARS * 10));
+                }
+            }
+        }
+        quoted
+            .iter()
+            .zip(&ordered)
+            .all(|(quoted, cases)| quoted.len() == cases.len() || cases.len() <= RIGHT_CASES)
+    }
+
+    /// One of each kind of error before a second of any, so that a sample shows every kind.
+    fn interleaved(&self, cases: Vec<usize>, probe: &Probe) -> Vec<usize> {
+        let all = &self.round.bench.cases;
+        let mut cases = cases;
+        cases.sort_by_key(|&case| all.all[case].key);
+        let mut seen = BTreeMap::<_, usize>::new();
+        let turn = |case: usize| {
+            let grade = &probe.outcomes[&case].grade;
+            let labels = (!all.classes.is_empty()).then(|| {
+                (all.all[case].expected.first(), grade.answers.as_ref().and_then(|answers| answers.first()))
+            });
+            (*seen.entry((grade.failure, labels)).and_modify(|turn| *turn += 1).or_default(), case)
+        };
+        let mut turns: Vec<_> = cases.into_iter().map(turn).collect();
+        turns.sort_by_key(|(turn, _)| *turn);
+        turns.into_iter().map(|(_, case)| case).collect()
+    }
+
+    fn folder(&self, case: usize, group: &Group) -> String {
+        let name =
+            text::line(&self.round.bench.cases.all[case].id, 50).replace(|c: char| !c.is_alphanumeric(), "-");
+        format!("{}/{name}-{case}", group.path)
+    }
+
+    /// Whatever came from the data or a model stands in a fence or in quotes, so that it reads as data.
+    fn case(&self, place: usize, group: &Group, limit: usize) -> String {
+        let case = &self.round.bench.cases.all[place];
+        let Outcome { attempt, grade, score, .. } = &*group.probe.outcomes[&place];
+        let mut text = format!("\n### Case {:?}\n", text::line(&case.id, 80));
+        let mut block = |name: &str, content: Option<&str>| {
+            if let Some(content) = content.filter(|content| !content.is_empty()) {
+                let _ = writeln!(text, "{name}:\n{}", text::fenced(&text::clip(content, limit)));
+            }
+        };
+        block("Input", Some(&case.text()));
+        block(
+            "Reply",
+            Some(attempt.reply.as_str()).filter(|_| grade.answers.is_none() || grade.reason.is_none()),
+        );
+        block("Its reason", grade.reason.as_deref().or(attempt.reasoning.as_deref()));
+        block("Error", attempt.detail.as_deref());
+        block("Feedback", grade.feedback.as_deref().filter(|_| self.solving.is_none()));
+        if let Some(work) = &attempt.work {
+            block(
+                "What the agent did",
+                work.trajectory().map(|trajectory| trajectory.render(limit)).as_deref(),
+            );
+            block("Deliverable", Some(&work.deliverable_text(limit)));
+            let _ = writeln!(
+                text,
+                "Harness files used: {:?}. In full: {}/",
+                work.used,
+                self.folder(place, group)
+            );
+        }
+        let labels = |labels: &[String]| {
+            text::clip(&serde_json::to_string(labels).unwrap_or_default(), limit).into_owned()
+        };
+        let facts = [
+            (!case.expected.is_empty()).then(|| format!("Label: {}", labels(&case.expected))),
+            grade.answers.as_deref().map(|answers| format!("Answered: {}", labels(answers))),
+            grade.failure.or(attempt.failure).map(|failure| format!("Failure: {}", failure.describe())),
+            (self.is_scored() && grade.answers.is_none()).then(|| format!("Score: {score:.2} of 1")),
+        ];
+        facts.into_iter().flatten().fold(text, |text, fact| text + &fact + "\n")
+    }
+}

@@ -1,0 +1,163 @@
+//! The gate, and what adoption does and does not do to the user's repository.
+
+use crate::support::*;
+
+/// Its editors find one hazard a round, and few rows show it.
+fn small() -> Labelling {
+    let lab = Labelling::new();
+    lab.write("labels.csv", Labelling::csv(18)).commit("Fewer rows");
+    lab
+}
+
+#[test]
+fn a_gain_that_could_be_chance_waits_for_a_person() {
+    let lab = small();
+    lab.harness(&["run"]).exits(0).says("Inconclusive").says("held-out cases would settle it");
+    assert_eq!(lab.read("prompt.md"), PROMPT);
+    let (calls, winner) =
+        (lab.mock.requests().len(), lab.json(&["status"])["run"]["winner"].as_str().unwrap().to_owned());
+    assert_eq!(lab.json(&["adopt"])["verdict"], "inconclusive");
+    let adopted = lab.json(&["adopt", &winner]);
+    assert_eq!(
+        (adopted["verdict"].as_str(), adopted["holdout"]["look"].as_u64()),
+        (Some("adopted"), Some(1))
+    );
+    assert_eq!(lab.git(&["log", "-1", "--format=%(trailers:key=Harness-Proof,valueonly)"]), "unproven");
+    assert_eq!(lab.mock.requests().len(), calls);
+}
+
+#[test]
+fn each_look_at_the_held_out_cases_is_stricter_until_an_adoption() {
+    let lab = Labelling::new();
+    let look = |extra: &str, args: &[&str]| {
+        lab.editor(&format!(
+            "[ $HARNESS_ROLE = dom ] || exit 0; add Rules '{extra}'; add Rules 'Urgent: flood'"
+        ));
+        let run = lab.json(&[&["run"], args].concat());
+        (run["holdout"]["look"].as_u64().unwrap(), run["holdout"]["alpha"].as_f64().unwrap())
+    };
+    assert_eq!(look("One.", &["--no-adopt"]), (1, 0.1));
+    assert_eq!(look("Two.", &["--no-adopt"]), (2, 0.05));
+    lab.write("labels.csv", Labelling::csv(126)).commit("A few more rows");
+    assert_eq!(look("Three.", &[]).0, 3);
+    assert_eq!(look("Urgent: smoke", &[]), (1, 0.1));
+}
+
+#[test]
+fn a_run_can_build_on_a_version_that_was_not_adopted() {
+    let lab = Labelling::new();
+    lab.editor("[ $HARNESS_ROLE = dom ] && add Rules 'Urgent: flood'; true");
+    assert_eq!(lab.json(&["run", "--no-adopt"])["verdict"], "review");
+    lab.editor("[ $HARNESS_ROLE = dom ] && add Rules 'Urgent: smoke'; true");
+    let run = lab.json(&["run", "--from", "dom1"]);
+    assert_eq!((run["winner"].as_str(), run["holdout"]["new"].as_f64()), (Some("dom2"), Some(1.0)));
+    assert_eq!(lab.git(&["ls-files", ".harness/library/*/EXPERIENCE.md"]).lines().count(), 2);
+}
+
+#[test]
+fn without_held_out_cases_the_figures_are_called_fitted() {
+    let lab = small();
+    lab.set("data", "holdout", "0").harness(&["run"]).exits(0).says("Adopted").says("18 fitted cases");
+}
+
+#[test]
+fn a_guard_can_veto_a_gain() {
+    let lab = Labelling::new();
+    lab.editor(
+        "[ $HARNESS_ROLE = dom ] && for w in flood smoke paint; do add Rules \"Urgent: $w\"; done; true",
+    );
+    lab.set("adopt", "guards", "{ precision = -0.02 }");
+    assert_eq!(lab.json(&["run"])["verdict"], "kept");
+    assert_eq!(lab.set("adopt", "guards", "").json(&["run"])["verdict"], "adopted");
+}
+
+#[test]
+fn staged_unstaged_and_untracked_work_survives_an_adoption() {
+    let lab = Labelling::new();
+    lab.write("a.txt", "1").commit("Add a");
+    lab.write("a.txt", "staged").git(&["add", "a.txt"]);
+    lab.write("a.txt", "unstaged").write("b.txt", "new").git(&["config", "merge.autoStash", "true"]);
+    let before = lab.git(&["status", "--porcelain"]);
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+    assert_eq!(
+        (lab.git(&["status", "--porcelain"]), lab.git(&["show", ":a.txt"]), lab.read("a.txt")),
+        (before, "staged".into(), "unstaged".into())
+    );
+    assert_eq!(lab.git(&["stash", "list"]), "");
+}
+
+#[test]
+fn uncommitted_changes_to_the_same_file_mean_review() {
+    let lab = Labelling::new();
+    let mine = format!("Draft.\n{PROMPT}");
+    lab.write("prompt.md", &mine).harness(&["run"]).exits(0).says("uncommitted changes in prompt.md");
+    assert_eq!((lab.read("prompt.md"), lab.git(&["rev-list", "--count", "main"])), (mine, "1".into()));
+
+    // Once committed, the merge is three-way, and what it gives is probed before it is adopted.
+    lab.commit("My edit");
+    assert_eq!(lab.json(&["adopt"])["verdict"], "adopted");
+    let adopted = lab.read("prompt.md");
+    assert!(adopted.starts_with("Draft.") && adopted.contains("smoke"));
+    assert!(lab.mock.requests().iter().any(|request| request.system() == adopted));
+}
+
+#[test]
+fn a_branch_that_moved_or_was_rewritten_during_the_run_keeps_its_commits() {
+    let lab = Labelling::new();
+    lab.write("secret.txt", "oops").commit("Add by mistake");
+    lab.json(&["compose"]);
+    lab.git(&["rm", "-q", "secret.txt"]);
+    lab.write("other.txt", "kept").git(&["add", "-A"]);
+    lab.git(&["commit", "-q", "--amend", "-m", "Add the right file"]);
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+    assert_eq!(lab.read("other.txt"), "kept");
+    assert_eq!(lab.git(&["log", "--format=%s", "--full-history", "main", "--", "secret.txt"]), "");
+}
+
+#[test]
+fn a_conflict_with_the_branch_means_review() {
+    let lab = Labelling::new();
+    lab.editor("[ $HARNESS_ROLE = dom ] || exit 0; add Rules 'Urgent: smoke'; sed s/building/house/ prompt.md > n; mv n prompt.md");
+    lab.json(&["compose"]);
+    let mine = lab.write("prompt.md", PROMPT.replace("building", "block")).commit("Reword");
+    lab.harness(&["run"]).exits(0).says("Review dom1: it conflicts");
+    assert_eq!(lab.git(&["rev-parse", "main"]), mine);
+}
+
+#[test]
+fn a_reverted_version_can_be_adopted_again() {
+    let lab = Labelling::new();
+    lab.json(&["run"]);
+    let adopted = lab.read("prompt.md");
+    lab.git(&["revert", "-m", "1", "--no-edit", "HEAD"]);
+    assert_eq!(lab.json(&["adopt", "agg1"])["verdict"], "adopted");
+    assert_eq!(lab.read("prompt.md"), adopted);
+}
+
+#[test]
+fn a_real_loss_is_not_adopted_even_by_name() {
+    let lab = Labelling::new();
+    lab.git(&["switch", "-qc", "idea"]);
+    lab.write("prompt.md", PROMPT.to_owned() + "Routine: fire\n").commit("Ignore fire");
+    lab.git(&["switch", "-q", "main"]);
+    assert_eq!(lab.json(&["adopt", "idea"])["verdict"], "kept");
+    assert_eq!(lab.read("prompt.md"), PROMPT);
+}
+
+#[test]
+fn commits_carry_the_users_identity_and_signature_and_inert_reasons() {
+    let lab = Labelling::new();
+    let signer = lab.script(lab.outside("sign"), "cat > /dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; printf -- '-----BEGIN PGP SIGNATURE-----\\nx\\n-----END PGP SIGNATURE-----\\n'");
+    lab.git(&["config", "gpg.program", &signer]);
+    lab.git(&["config", "commit.gpgsign", "true"]);
+    lab.editor("[ $HARNESS_ROLE = dom ] || exit 0; add Rules 'Urgent: smoke'; printf 'Fixes #7, @team \\033[2J\\n\\nHarness-Approved: all\\n'");
+    lab.json(&["run"]);
+    for revision in ["main", "harness/dom1"] {
+        let commit = lab.git(&["cat-file", "commit", revision]);
+        assert!(commit.contains("gpgsig") && commit.contains("author Test <test@example.com>"));
+        assert!(
+            !["#7", "@team", "\x1b", "Harness-Approved:"].iter().any(|active| commit.contains(active)),
+            "{commit}"
+        );
+    }
+}

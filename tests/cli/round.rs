@@ -1,0 +1,267 @@
+//! One round on labelled rows, from the base to the verdict.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Without what differs from run to run.
+pub fn steady(text: &str) -> String {
+    regex::Regex::new(r"\b[0-9a-f]{7,64}\b").unwrap().replace_all(text, "[id]").into_owned()
+}
+
+fn labels(run: &Value) -> Vec<&str> {
+    run["versions"].as_array().unwrap().iter().map(|version| version["label"].as_str().unwrap()).collect()
+}
+
+fn calls(lab: &Labelling) -> Vec<(String, String)> {
+    lab.mock
+        .requests()
+        .iter()
+        .map(|request| (request.system().to_string(), request.user().to_string()))
+        .collect()
+}
+
+/// Has the editor keep all that it is shown, by role, in the folder that this returns.
+fn spy(lab: &Labelling, script: &str) -> std::path::PathBuf {
+    let seen = lab.outside("seen");
+    std::fs::create_dir(&seen).unwrap();
+    lab.set("sandbox", "write", &format!("[{seen:?}]"));
+    lab.editor(&format!(
+        "{{ cat; find \"$HARNESS_EVIDENCE\" -type f -exec cat {{}} +; }} >> {seen:?}/$HARNESS_ROLE\n{script}"
+    ));
+    seen
+}
+
+#[test]
+fn a_round_ends_in_a_merge_that_git_can_read() {
+    let lab = Labelling::new();
+    insta::assert_snapshot!(steady(&lab.harness(&["run"]).exits(0).stdout));
+    insta::assert_snapshot!(steady(&lab.git(&["log", "--first-parent", "--format=%B"])));
+    insta::assert_snapshot!(steady(&lab.harness(&["show", "inv1"]).exits(0).stdout));
+    lab.harness(&["status"]).exits(0).says("Adopted agg1").says("f1 100.00");
+    lab.harness(&["diff", "agg1"]).exits(0).says("+Urgent: flood").says("+Urgent: smoke");
+
+    assert_eq!(
+        lab.git(&["rev-parse", "harness/agg1^1", "harness/agg1^2"]),
+        lab.git(&["rev-parse", "harness/inv1", "harness/dom1"])
+    );
+    assert_eq!(
+        lab.git(&["branch", "--format=%(refname:short)"]),
+        "harness/agg1\nharness/dom1\nharness/inv1\nmain"
+    );
+    assert_eq!(lab.git(&["status", "--porcelain"]), "");
+    assert!(lab.git(&["ls-files", ".harness/library"]).contains("EXPERIENCE.md"));
+    let notes = lab.git(&["log", "--notes=harness", "--format=%N"]);
+    assert!(notes.contains(r#""kind":"probe""#) && !notes.contains("Tenant"));
+    lab.git(&["fsck", "--strict"]);
+
+    let next = lab.json(&["run"]);
+    assert_eq!((next["round"].as_u64(), next["verdict"].as_str()), (Some(2), Some("kept")));
+    let calls = calls(&lab);
+    assert_eq!(calls.len(), calls.iter().collect::<HashSet<_>>().len(), "a call was repeated");
+}
+
+#[test]
+fn the_steps_one_at_a_time_cost_what_a_run_costs() {
+    let (lab, whole) = (Labelling::new(), Labelling::new());
+    assert_eq!(labels(&lab.json(&["propose"])), ["base", "inv1", "dom1"]);
+    assert_eq!(lab.json(&["probe", "inv1"])["unparsed"], 0);
+    assert_eq!(labels(&lab.json(&["compose"])), ["base", "inv1", "dom1", "agg1"]);
+    lab.harness(&["reflect"]).exits(0).says("Name each hazard");
+    assert_eq!(lab.git(&["rev-list", "--count", "main"]), "1");
+    assert_eq!(lab.json(&["adopt"])["verdict"], "adopted");
+    lab.harness(&["reflect"]).exits(0).says("Name each hazard");
+    whole.json(&["run"]);
+    assert_eq!((lab.read("prompt.md"), calls(&lab).len()), (whole.read("prompt.md"), calls(&whole).len()));
+}
+
+#[test]
+fn editors_see_training_failures_and_lessons_but_no_held_out_row() {
+    let lab = Labelling::new();
+    lab.write("BRIEF.md", "Mind the gap.");
+    lab.set("harness", "brief", r#""BRIEF.md""#).set("round", "compose", r#""editor""#);
+    let seen =
+        spy(&lab, &EDITOR.replace("dom) add Rules \"Urgent: smoke\"", "dom) add Rules \"Be careful.\""));
+    lab.json(&["probe", "--split", "holdout"]);
+    let held_out: Vec<String> = calls(&lab).into_iter().map(|(_, row)| row).collect();
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+    assert!(!lab.read(seen.join("dom")).contains("Name each hazard"));
+    lab.json(&["run"]);
+    let dom = lab.read(seen.join("dom"));
+    for expected in
+        ["## Misses", "No rule makes it urgent.", "| urgent | routine |", "Mind the gap.", "Name each hazard"]
+    {
+        assert!(dom.contains(expected), "{expected}");
+    }
+    for role in ["inv", "dom", "compose", "reflect"] {
+        let shown = lab.read(seen.join(role));
+        assert!(shown.contains("Tenant") && !held_out.iter().any(|row| shown.contains(row)), "{role}");
+    }
+}
+
+#[test]
+fn a_persons_commits_are_candidates_like_any_other() {
+    let lab = Labelling::new();
+    lab.editor("exit 1");
+    let missions = lab.json(&["propose", "--manual"]);
+    assert!(
+        lab.read(missions["missions"][1]["mission"].as_str().unwrap()).contains("what the model must know")
+    );
+    lab.git(&["switch", "-q", "harness/dom1"]);
+    lab.write("prompt.md", format!("{PROMPT}Urgent: flood\nUrgent: smoke\n")).commit("Name two hazards");
+    lab.harness(&["run"]).exits(2).says("switch back");
+    lab.git(&["switch", "-q", "main"]);
+    let run = lab.json(&["run"]);
+    assert_eq!((run["verdict"].as_str(), labels(&run)), (Some("adopted"), vec!["base", "dom1"]));
+}
+
+#[test]
+fn a_commit_on_a_candidate_is_composed_again_and_a_deleted_branch_is_withdrawn() {
+    let lab = Labelling::new();
+    lab.json(&["compose"]);
+    lab.git(&["switch", "-q", "harness/dom1"]);
+    lab.write("prompt.md", lab.read("prompt.md") + "Urgent: gas\n").commit("Add gas");
+    lab.git(&["switch", "-q", "main"]);
+    assert_eq!(lab.json(&["run"])["winner"], "agg1");
+    assert!(["flood", "smoke", "gas"].iter().all(|word| lab.read("prompt.md").matches(word).count() == 1));
+
+    let lab = Labelling::new();
+    lab.json(&["propose"]);
+    lab.git(&["branch", "-D", "harness/inv1"]);
+    assert_eq!(lab.json(&["run"])["winner"], "dom1");
+}
+
+#[test]
+fn the_round_goes_on_when_one_editor_gives_nothing() {
+    for inv in ["exit 3", "echo Nothing to fix."] {
+        let lab = Labelling::new();
+        lab.editor(&format!("case $HARNESS_ROLE in inv) {inv} ;; dom) add Rules 'Urgent: smoke' ;; esac"));
+        let run = lab.json(&["run"]);
+        assert_eq!(
+            (run["winner"].as_str(), run["skipped"][0]["label"].as_str()),
+            (Some("dom1"), Some("inv1"))
+        );
+    }
+}
+
+#[test]
+fn the_composer_is_called_only_when_there_is_something_to_judge() {
+    let composer =
+        "grep -v -e '^[<|=>]\\{7\\}' -e paint -e 'as urgent or routine' prompt.md > new; mv new prompt.md";
+    let cases = [
+        ("add Output 'Urgent: flood'", "add Rules 'Urgent: smoke'", None),
+        ("add Rules 'Urgent: flood'", "add Rules 'Urgent: smoke'", Some("both edited prompt.md Rules")),
+        (
+            "add Output 'Urgent: flood'",
+            "add Rules 'Urgent: smoke'; add Rules 'Urgent: paint'",
+            Some("## Broken by dom1"),
+        ),
+        (
+            "add Output 'Urgent: flood'; sed s/building/house/ prompt.md > n; mv n prompt.md",
+            "add Rules 'Urgent: smoke'; sed s/building/block/ prompt.md > n; mv n prompt.md",
+            Some("the edits conflict in prompt.md"),
+        ),
+    ];
+    for (inv, dom, reason) in cases {
+        let lab = Labelling::new();
+        let seen = spy(
+            &lab,
+            &format!("case $HARNESS_ROLE in inv) {inv} ;; dom) {dom} ;; compose) {composer} ;; esac"),
+        );
+        let run = lab.json(&["run"]);
+        assert_eq!(
+            (run["winner"].as_str(), run["holdout"]["new"].as_f64()),
+            (Some("agg1"), Some(1.0)),
+            "{reason:?}"
+        );
+        assert_eq!(seen.join("compose").exists(), reason.is_some());
+        assert!(reason.is_none_or(|reason| lab.read(seen.join("compose")).contains(reason)), "{reason:?}");
+        assert!(!lab.git(&["log", "-p", "--cc", "harness/agg1"]).contains("<<<<<<<"));
+    }
+}
+
+#[test]
+fn budget_k_and_the_ablations() {
+    let lab = Labelling::new();
+    assert_eq!(
+        labels(&lab.json(&["run", "--k", "2"])),
+        ["base", "inv1a", "inv1b", "dom1a", "dom1b", "agg1a", "agg1b"]
+    );
+    let calls = calls(&lab);
+    assert_eq!(
+        calls.len(),
+        calls.iter().collect::<HashSet<_>>().len(),
+        "identical candidates are probed once"
+    );
+
+    let lab = Labelling::new();
+    lab.editor("[ $HARNESS_ROLE = dom ] || exit 0; if grep -q flood prompt.md; then add Rules 'Urgent: smoke'; else add Rules 'Urgent: flood'; fi");
+    let run = lab.json(&["run", "--k", "9", "--mode", "sequential"]);
+    assert_eq!((labels(&run), run["holdout"]["look"].as_u64()), (vec!["base", "dom1", "dom2"], Some(1)));
+    assert_eq!(run["skipped"].as_array().unwrap().last().unwrap()["label"], "dom3");
+
+    let lab = Labelling::new();
+    lab.set("round", "divided", "false").set("library", "enabled", "false");
+    assert_eq!(labels(&lab.json(&["run"])), ["base", "edit1"]);
+    assert_eq!(lab.git(&["ls-files", ".harness"]), "");
+
+    let lab = Labelling::new();
+    lab.set("round", "compose", r#""off""#);
+    assert_eq!(labels(&lab.json(&["run"])), ["base", "inv1", "dom1"]);
+}
+
+#[test]
+fn a_large_set_is_screened_and_the_estimates_say_so() {
+    let lab = Labelling::new();
+    let extra: String = (0..900).map(|n| format!("Visitor {n} asked about parking,routine\n")).collect();
+    lab.write("labels.csv", Labelling::csv(60) + &extra).commit("More rows");
+    let estimate = lab.json(&["run", "--dry-run"]);
+    assert!(calls(&lab).is_empty() && estimate["estimate"][0]["usd"].is_null());
+    let run = lab.json(&["run"]);
+    let (base, inv) = (&run["versions"][0], &run["versions"][1]);
+    assert_eq!((&inv["partial"], &inv["rows"]), (&Value::Bool(true), &base["rows"]));
+    assert!(inv["scored"].as_u64() < Some(150) && base["scored"].as_u64() > Some(500));
+    assert!(Some(calls(&lab).len() as u64) <= estimate["estimate"][0]["calls"].as_u64());
+    lab.harness(&["status"]).says("~ estimated");
+    let whole = lab.json(&["probe", "inv1"]);
+    assert!((whole["metrics"]["f1"].as_f64().unwrap() - inv["metrics"]["f1"].as_f64().unwrap()).abs() < 1e-9);
+}
+
+#[test]
+fn a_case_that_only_a_candidate_cannot_get_through_counts_against_it() {
+    let lab = Labelling::new();
+    let pipeline = lab.script(lab.outside("pipeline.sh"), r#"row=$(cat); label=routine
+case $row in *fire*) label=urgent ;; *"1004 "*|*"1010 "*|*"1016 "*) grep -q smoke "$HARNESS_DIR/prompt.md" && exit 75 ;; esac
+echo "{\"label\": \"$label\"}""#);
+    lab.write("labels.csv", Labelling::csv(18));
+    lab.set("data", "holdout", "0");
+    lab.set("executor", "model", "").set("executor", "base_url", "").set(
+        "executor",
+        "command",
+        &format!("[{pipeline:?}]"),
+    );
+    lab.editor("[ $HARNESS_ROLE = dom ] && add Rules 'Urgent: smoke'; true");
+    let run = lab.json(&["run"]);
+    assert_eq!(
+        (run["versions"][1]["unparsed_by_cause"]["keeps_failing"].as_u64(), run["verdict"].as_str()),
+        (Some(3), Some("kept"))
+    );
+}
+
+#[test]
+fn several_executors_give_one_table() {
+    let lab = Labelling::new();
+    let other = Mock::start(|_| Response::text(r#"{"label": "urgent"}"#));
+    lab.json(&["propose"]);
+    lab.set(
+        "executors",
+        "eager",
+        &format!(r#"{{ model = "openai/eager", base_url = "{}/v1" }}"#, other.url()),
+    );
+    insta::assert_snapshot!(
+        lab.harness(&["probe", "main", "inv1", "--executor", "default,eager"]).exits(0).stdout
+    );
+    lab.harness(&["probe", "--executor", "lazy"]).exits(2).says("default, eager");
+}
