@@ -8,7 +8,10 @@ use crate::{
 };
 
 /// One undivided editor, which is this model.
-fn edited_by(provider: &str, answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> (Labelling, Mock) {
+fn edited_by(
+    provider: &str,
+    answer: impl Fn(&Request) -> Response + Send + Sync + 'static,
+) -> (Labelling, Mock) {
     let (project, editor) = (small(), Mock::start(answer));
     project.set("editor", "command", "").set("editor", "model", &format!("'{provider}/editor'"));
     project.set("editor", "base_url", &format!("'{}'", editor.url()));
@@ -17,7 +20,7 @@ fn edited_by(provider: &str, answer: impl Fn(&Request) -> Response + Send + Sync
 
 fn small() -> Labelling {
     let project = Labelling::new();
-    project.write("labels.csv", Labelling::csv(24)).set("round", "divided", "false");
+    project.set("round", "divided", "false").write("labels.csv", Labelling::csv(24));
     project
 }
 
@@ -52,7 +55,10 @@ fn a_model_edits_through_tools_in_every_protocol() {
         assert_eq!(candidate(&project), Some(patched()), "{provider}");
         let last = editor.requests().pop().unwrap();
         let results = last.tool_results();
-        assert!(results[0].contains("wrote about smoke") && results[1].contains("outside your folder"), "{results:?}");
+        assert!(
+            results[0].contains("wrote about smoke") && results[1].contains("outside your folder"),
+            "{results:?}"
+        );
         assert!(last.body.contains("Look first."), "{provider} lost its reasoning");
         assert_eq!(last.body.contains("\"signed\""), provider != "openai");
     }
@@ -68,16 +74,24 @@ fn a_crlf_prompt_keeps_its_line_ends() {
 
 #[test]
 fn a_model_without_tools_sends_patches_as_json() {
-    let with_tools = [Response::status(400, "tiny does not support tools"), Response::text("I would add a rule.")];
+    let with_tools =
+        [Response::status(400, "tiny does not support tools"), Response::text("I would add a rule.")];
     for (with_tools, takes_schema) in with_tools.into_iter().zip([true, false]) {
         let (project, editor) = edited_by("openai", move |request| {
-            let edit = if request.users().len() == 1 { json!({ "path": "prompt.md", "old": "absent", "new": "" }) } else { patch() };
+            let edit = if request.users().len() == 1 {
+                json!({ "path": "prompt.md", "old": "absent", "new": "" })
+            } else {
+                patch()
+            };
             if !request.tools().is_empty() {
                 with_tools.clone()
             } else if !takes_schema && request.json["response_format"].is_object() {
                 Response::status(400, "this response_format is unavailable")
             } else {
-                Response::text(format!("```json\n{}\n```", json!({ "reasons": "Name smoke", "edits": [edit] })))
+                Response::text(format!(
+                    "```json\n{}\n```",
+                    json!({ "reasons": "Name smoke", "edits": [edit] })
+                ))
             }
         });
         project.harness(&["propose"]).exits(0);
@@ -130,7 +144,9 @@ add Rules "Urgent: $HARNESS_ROLE""#,
 
 #[test]
 fn a_command_that_fails_gives_no_candidate_and_one_with_an_outage_stops_the_run() {
-    for (script, status, reason) in [("echo broken >&2; exit 1", 0, "broken"), ("sleep 30", 0, "was stopped"), ("exit 75", 3, "outage")] {
+    for (script, status, reason) in
+        [("echo broken >&2; exit 1", 0, "broken"), ("sleep 30", 0, "was stopped"), ("exit 75", 3, "outage")]
+    {
         let project = small();
         project.editor(&format!("add Rules 'Urgent: smoke'; {script}"));
         project.set("editor", "timeout", if script == "sleep 30" { "0.3" } else { "" });

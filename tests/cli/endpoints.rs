@@ -84,7 +84,10 @@ fn a_prompt_can_be_a_template() {
     project.write("labels.csv", "text,city,label\nfire,Oslo,urgent\nkeys,Lima,routine\n");
     project.write("prompt.md", "In {{ city }}: {{ label }} {{\"a\": 1}}").json(PROBE);
     let sent: HashSet<_> = project.mock.requests().iter().map(Request::system).collect();
-    assert_eq!(sent, ["Oslo", "Lima"].map(|city| "In ".to_owned() + city + ": {{ label }} {{\"a\": 1}}").into());
+    assert_eq!(
+        sent,
+        ["Oslo", "Lima"].map(|city| "In ".to_owned() + city + ": {{ label }} {{\"a\": 1}}").into()
+    );
 }
 
 #[test]
@@ -95,7 +98,12 @@ fn a_key_goes_only_where_it_is_meant_to() {
     assert!(project.mock.requests().iter().all(|request| !format!("{request:?}").contains("standard-key")));
 
     project.set("executor", "api_key_env", "'OWN'");
-    let headers = [("azure", "api-key"), ("anthropic", "x-api-key"), ("gemini", "x-goog-api-key"), ("openai-responses", "authorization")];
+    let headers = [
+        ("azure", "api-key"),
+        ("anthropic", "x-api-key"),
+        ("gemini", "x-goog-api-key"),
+        ("openai-responses", "authorization"),
+    ];
     for (provider, header) in headers {
         use_provider(&project, provider);
         project.harness(PROBE).exits(2).says("OWN is not set");
@@ -162,7 +170,9 @@ fn a_dead_endpoint_stops_the_run() {
 
 #[test]
 fn every_kind_of_outage_is_retried() {
-    let stream = |events: &str| Response::raw(format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{events}"));
+    let stream = |events: &str| {
+        Response::raw(format!("HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n{events}"))
+    };
     let faults = [
         Response::status(500, "{}"),
         Response::status(502, "<html>Bad Gateway</html>"),
@@ -216,7 +226,9 @@ fn a_prompt_that_the_server_cut_stops_the_run_and_is_not_cached() {
     for context in [900, 5120] {
         let context = Arc::new(AtomicUsize::new(context));
         let limit = context.clone();
-        let project = project(move |request| Labelling::answer(request).input_tokens(limit.load(SeqCst).min(request.body.len())));
+        let project = project(move |request| {
+            Labelling::answer(request).input_tokens(limit.load(SeqCst).min(request.body.len()))
+        });
         project.write("prompt.md", long_prompt()).harness(PROBE).exits(3).says("the server cut the prompt");
         let before = project.mock.requests().len();
         context.store(usize::MAX, SeqCst);
@@ -288,7 +300,11 @@ fn a_kill_loses_only_the_call_in_flight() {
 #[test]
 fn processes_share_the_cache_and_rebuild_it() {
     let project = project(Labelling::answer);
-    let at_once = || std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| assert_whole(&project.json(PROBE))))));
+    let at_once = || {
+        std::thread::scope(|scope| {
+            (0..4).for_each(|_| drop(scope.spawn(|| assert_whole(&project.json(PROBE)))))
+        })
+    };
     at_once();
     let cache = project.run("find", &[".git", "-name", "cache.sqlite"]).stdout;
     project.write(cache.trim(), "not a database, ".repeat(500));

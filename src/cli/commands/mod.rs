@@ -24,6 +24,7 @@ macro_rules! commands {
 mod adopt;
 mod completions;
 mod compose;
+mod demo;
 mod diff;
 mod probe;
 mod propose;
@@ -35,6 +36,7 @@ mod tasks;
 
 commands! {
     // Start
+    Demo: demo,
 
     // Improve
     Run: run,
