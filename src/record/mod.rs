@@ -3,7 +3,7 @@
 mod attempt;
 mod deliverable;
 mod digest;
-mod document;
+pub mod document;
 mod files;
 mod trajectory;
 

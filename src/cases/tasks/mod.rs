@@ -21,7 +21,7 @@ use crate::{
     base::{AtPath, Error, Result},
     config::FILE_NAME,
     harness::Project,
-    record::{Digest, Split},
+    record::{Digest, Split, document},
 };
 
 pub const INSTRUCTION: &str = "instruction.md";
@@ -112,7 +112,8 @@ pub fn root(project: &Project) -> Result<PathBuf> {
 
 /// Every task below `[data] tasks`, by name.
 pub fn load(project: &Project) -> Result<Vec<Case>> {
-    let mut cases = find(&root(project)?)?.into_iter().map(Task::into_case).collect::<Result<Vec<_>>>()?;
+    let root = root(project)?;
+    let mut cases = find(&root, &root)?.into_iter().map(Task::into_case).collect::<Result<Vec<_>>>()?;
     // By name, so that a corrected task stays on its side; a copy follows its original.
     let mut sides = BTreeMap::new();
     for case in &mut cases {
@@ -122,15 +123,15 @@ pub fn load(project: &Project) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-/// The tasks at or below `root`, by name. There is at least one.
-pub fn find(root: &Path) -> Result<Vec<Task>> {
+/// The tasks at or below `folder`, named by their path from `root`. There is at least one.
+pub fn find(root: &Path, folder: &Path) -> Result<Vec<Task>> {
     let none = || {
-        Error::input(format!("there is no task in {}", root.display())).hint(format!(
+        Error::input(format!("there is no task in {}", folder.display())).hint(format!(
             "run `git harness tasks add --commit SHA --test CMD`, or make a folder there that holds {INSTRUCTION}"
         ))
     };
     let root = &root.canonicalize().map_err(|_| none())?;
-    let (mut tasks, mut pending) = (Vec::new(), vec![root.clone()]);
+    let (mut tasks, mut pending) = (Vec::new(), vec![folder.canonicalize().at(folder)?]);
     while let Some(folder) = pending.pop() {
         if [INSTRUCTION, SETTINGS, "tests/test.sh"].iter().any(|part| folder.join(part).exists()) {
             let own = Path::new(folder.file_name().unwrap_or_default());
@@ -217,6 +218,20 @@ impl Task {
             folder: Some(folder.to_owned()),
             container,
         })
+    }
+
+    /// The input files as text, in about `max_chars`.
+    pub fn inputs_text(&self, max_chars: usize) -> String {
+        let Start::Files(placed) = &self.workspace else { return "The input is a repository.".into() };
+        let mut inputs = BTreeMap::new();
+        for Placed { from, to } in placed {
+            for entry in WalkDir::new(from).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+                let name: PathBuf = to.components().chain(entry.relative_path().components()).collect();
+                inputs.insert(name.to_string_lossy().into_owned(), entry.into_path());
+            }
+        }
+        let read = |name: &str| ("input", document::read(&inputs[name]).unwrap_or_else(|| "[too large]".into()));
+        document::excerpts(&Vec::from_iter(inputs.keys().cloned()), read, max_chars).join("\n\n")
     }
 
     /// A training case. Its key covers the verifier too, since a reward is cached with its attempt.

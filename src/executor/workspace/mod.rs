@@ -10,7 +10,7 @@ use std::{
 };
 
 pub use collect::{Snapshot, keep};
-pub use copy::{blocking, copy};
+pub use copy::{blocking, clear, copy};
 use prepared::Prepared;
 
 use super::verifier::{self, Verdict};
@@ -84,6 +84,14 @@ impl<'a> Workspace<'a> {
             Some(Ran::Done(reward)) => Ran::Done(Work { reward: Some(reward), ..work }),
             Some(Ran::Unavailable(why)) => Ran::Unavailable(why),
         })
+    }
+
+    /// Makes again the changes that an agent made in another workspace.
+    pub fn restore(&self, work: &Work) -> Result<()> {
+        for path in work.removed.iter().filter(|path| self.settled.contains(Path::new(path))) {
+            std::fs::remove_file(self.path().join(path)).at(path)?;
+        }
+        copy(&work.files_folder(), self.path(), |_| true)
     }
 
     /// Runs the task's verifier, if it has one. The workspace is spent, since it may now hold the tests.
