@@ -83,6 +83,11 @@ impl Library {
         Ok(library)
     }
 
+    /// Leaves out the entries of these tasks.
+    pub fn withhold(&mut self, tasks: &BTreeSet<&str>) {
+        self.entries.retain(|entry| entry.facts.task.as_deref().is_none_or(|task| !tasks.contains(task)));
+    }
+
     /// Every entry, newest first.
     pub fn all(&self) -> &[Entry] {
         &self.entries

@@ -25,7 +25,11 @@ const MIN_EXCERPT_CHARS: usize = 400;
 
 /// Several files in about `max_chars`: short ones stay whole, and long ones share the rest. `read` gives a word
 /// for the kind of file, and its text.
-pub fn excerpts(paths: &[String], read: impl Fn(&str) -> (&'static str, String), max_chars: usize) -> Vec<String> {
+pub fn excerpts(
+    paths: &[String],
+    read: impl Fn(&str) -> (&'static str, String),
+    max_chars: usize,
+) -> Vec<String> {
     let (shown, unshown) = paths.split_at(paths.len().min(max_chars / MIN_EXCERPT_CHARS + 1));
     let mut texts = Vec::new();
     for path in shown {
@@ -60,7 +64,7 @@ pub fn read(path: &Path) -> Option<String> {
 
 /// A file that cannot be read says so in brackets: that is worth knowing about a deliverable.
 fn extract(extension: &str, bytes: &[u8]) -> String {
- let reader: fn(&[u8]) -> Extracted = match extension {
+    let reader: fn(&[u8]) -> Extracted = match extension {
         "docx" => docx,
         "xlsx" | "xlsm" => xlsx,
         "pdf" => |bytes| Ok(pdf_extract::extract_text_from_mem(bytes)?.trim().into()),
@@ -73,8 +77,7 @@ fn extract(extension: &str, bytes: &[u8]) -> String {
     // The PDF library panics on what it does not expect.
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
-    let extracted =
-        panic::catch_unwind(|| reader(bytes)).unwrap_or_else(|_| Err("malformed content".into()));
+    let extracted = panic::catch_unwind(|| reader(bytes)).unwrap_or_else(|_| Err("malformed content".into()));
     panic::set_hook(hook);
     extracted.unwrap_or_else(|error| format!("[cannot be read as {extension}: {error}]"))
 }
@@ -180,7 +183,8 @@ mod tests {
     fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
         let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, content) in parts {
-            let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+            let stored =
+                zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
             zip.start_file(name, stored).unwrap();
             zip.write_all(content.as_bytes()).unwrap();
         }
@@ -198,7 +202,9 @@ mod tests {
                        <row r="1048576"><c r="XFD1048576" t="inlineStr"><is><t>far</t></is></c></row></sheetData></worksheet>"#;
         let link = |kind: &str, target: &str| {
             let kind = format!("http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}");
-            format!(r#"<Relationships><Relationship Id="s" Type="{kind}" Target="{target}"/></Relationships>"#)
+            format!(
+                r#"<Relationships><Relationship Id="s" Type="{kind}" Target="{target}"/></Relationships>"#
+            )
         };
         zipped(&[
             ("_rels/.rels", &link("officeDocument", "xl/workbook.xml")),

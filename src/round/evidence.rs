@@ -265,6 +265,9 @@ impl Search<'_> {
                 evidence
                     .files
                     .put(format!("{folder}/deliverable.md"), work.deliverable_text(FIELD_CHARS * 5));
+                if let Some(task) = self.round.bench.cases.all[*case].task() {
+                    evidence.files.put(format!("{folder}/input.md"), task.inputs_text(FIELD_CHARS * 5));
+                }
                 if let Some(trajectory) = work.trajectory() {
                     evidence
                         .files

@@ -13,6 +13,7 @@ mod propose;
 mod reflect;
 mod run;
 mod search;
+pub mod solve;
 
 pub use adopt::Consent;
 pub use estimate::Estimate;
@@ -26,6 +27,7 @@ use crate::{
     history::{History, Version},
     library::Library,
     probe::{Bench, Probe, Reference},
+    record::Split,
     validate::Validator,
 };
 
@@ -41,11 +43,16 @@ pub struct Round<'a> {
 impl<'a> Round<'a> {
     pub fn new(bench: &'a Bench) -> Result<Self> {
         let project = bench.project();
+        let mut library = Library::open(project)?;
+        // What `solve` made for a held-out task would give that task away.
+        let tasks =
+            bench.cases.all.iter().filter(|case| case.task().is_some() && case.split == Split::Holdout);
+        library.withhold(&tasks.map(|case| case.id.as_str()).collect());
         Ok(Self {
             bench,
             history: History::new(project),
             validator: Validator::new(project, Some(&bench.cases))?,
-            library: Library::open(project)?,
+            library,
             editor: Default::default(),
         })
     }

@@ -225,12 +225,14 @@ impl Task {
         let Start::Files(placed) = &self.workspace else { return "The input is a repository.".into() };
         let mut inputs = BTreeMap::new();
         for Placed { from, to } in placed {
-            for entry in WalkDir::new(from).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            for entry in WalkDir::new(from).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+            {
                 let name: PathBuf = to.components().chain(entry.relative_path().components()).collect();
                 inputs.insert(name.to_string_lossy().into_owned(), entry.into_path());
             }
         }
-        let read = |name: &str| ("input", document::read(&inputs[name]).unwrap_or_else(|| "[too large]".into()));
+        let read =
+            |name: &str| ("input", document::read(&inputs[name]).unwrap_or_else(|| "[too large]".into()));
         document::excerpts(&Vec::from_iter(inputs.keys().cloned()), read, max_chars).join("\n\n")
     }
 

@@ -31,6 +31,7 @@ mod propose;
 mod reflect;
 mod run;
 mod show;
+mod solve;
 mod status;
 mod tasks;
 
@@ -47,6 +48,7 @@ commands! {
     Reflect: reflect,
 
     // Open-ended tasks
+    Solve: solve,
     Tasks: tasks,
 
     // Look

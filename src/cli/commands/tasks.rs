@@ -6,7 +6,6 @@ use crate::{
     cli::Ui,
     executor::new_task,
     record::Split,
-    services::Services,
 };
 
 /// Make tasks of past commits, or list the tasks
@@ -60,7 +59,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
 }
 
 async fn add(args: Add, ui: &Ui) -> Result<()> {
-    let services = Services::new(ui.project()?, ui.progress.clone())?;
+    let services = ui.services()?;
     let commit = services.project.repo.resolve(&args.commit).ok_or_else(|| {
         Error::input(format!("there is no commit {}", args.commit)).hint("`git log --oneline` lists them")
     })?;

@@ -5,6 +5,7 @@ mod labelling;
 mod mock;
 mod mock_response;
 mod repo;
+mod tasks;
 
 pub use labelling::*;
 pub use mock::*;

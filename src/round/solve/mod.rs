@@ -1,0 +1,233 @@
+//! `solve`: a harness made for one task, by the same search as a run, but blind. The shared harness stays as it is.
+
+mod deliver;
+pub mod request;
+mod select;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    rc::Rc,
+};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::{Measured, Round, search::Search};
+use crate::{
+    base::Result,
+    cases::{
+        Case, Cases, Input,
+        tasks::{self, Task},
+    },
+    config::Via,
+    git::Oid,
+    history::{Mode, Start, Version},
+    library::Entry,
+    probe::{Bench, Screen},
+    record::{Attempt, Digest, Ran},
+    services::Services,
+};
+
+/// The executor and the editor have limits of their own; this bounds what is open at a time.
+const DOMAINS_AT_ONCE: usize = 8;
+
+#[derive(Serialize)]
+pub struct Solved {
+    pub task: String,
+    pub domain: String,
+    pub winner: String,
+    /// Where the chosen harness is, unless it is the base.
+    pub branch: Option<String>,
+    pub commit: Oid,
+    pub reason: String,
+    /// The folder that holds the deliverable.
+    pub output: PathBuf,
+    pub delivered: bool,
+    pub files: Vec<String>,
+    pub removed: Vec<String>,
+    /// Made too, but beyond the limits on what is kept.
+    pub left_out: Vec<String>,
+    pub answer: String,
+    /// The labels of the versions that ran.
+    pub versions: Vec<String>,
+    /// The earlier entries that its editors used.
+    pub used: Vec<String>,
+    /// Its own entry in the library.
+    pub entry: Option<String>,
+    /// By the verifier, after the choice.
+    pub base_score: Option<f64>,
+    pub score: Option<f64>,
+    /// Why a verifier gave no score.
+    pub unavailable: Option<String>,
+}
+
+struct Solver<'a> {
+    /// Its cases have no verifiers, so that no stage can see one.
+    bench: &'a Bench,
+    /// The same cases, whole.
+    cases: &'a [Case],
+    base: Version,
+    /// What was checked out at the start.
+    branch: Option<String>,
+    k: u32,
+    mode: Mode,
+}
+
+/// The tasks of one domain are solved in order, and domains side by side. Results are in the order given.
+pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode) -> Result<Vec<Solved>> {
+    let mut cases = tasks.into_iter().map(Task::into_case).collect::<Result<Vec<_>>>()?;
+    let mut seen = BTreeSet::new();
+    cases.retain(|case| seen.insert((case.id.clone(), case.key)));
+    let blind =
+        Rc::new(Cases::new(cases.iter().map(without_verifier).collect(), Vec::new(), Default::default()));
+    let bench = Bench::with(services, blind, &services.project.config.executor)?;
+    let round = Round::new(&bench)?;
+    round.editor()?;
+    let solver = Solver {
+        bench: &bench,
+        cases: &cases,
+        base: round.head()?,
+        branch: services.project.repo.branch(),
+        k,
+        mode,
+    };
+    if services.project.working_harness()?.digest != solver.base.harness.digest {
+        round.say("The harness has uncommitted changes. They are left alone; each task starts from what is committed.");
+    }
+
+    let mut domains = BTreeMap::<&str, Vec<(usize, &Task)>>::new();
+    for (place, task) in cases.iter().filter_map(Case::task).enumerate() {
+        domains.entry(&task.domain).or_default().push((place, task));
+    }
+    let in_order = async |tasks: Vec<(usize, &Task)>| -> Result<Vec<(usize, Solved)>> {
+        let mut solved = Vec::new();
+        for (place, task) in tasks {
+            solved.push((place, solver.solve(place, task).await?));
+        }
+        Ok(solved)
+    };
+    let mut solved = stream::iter(domains.into_values())
+        .map(in_order)
+        .buffer_unordered(DOMAINS_AT_ONCE)
+        .try_concat()
+        .await?;
+    solved.sort_by_key(|(place, _)| *place);
+    Ok(solved.into_iter().map(|(_, solved)| solved).collect())
+}
+
+fn without_verifier(case: &Case) -> Case {
+    let mut blind = Case { key: case.key.with("blind"), ..case.clone() };
+    if let Input::Task(task) = &mut blind.input {
+        task.verifier = None;
+    }
+    blind
+}
+
+impl Solver<'_> {
+    async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
+        // A round of its own, whose library holds the entries of the tasks before.
+        let (bench, case, round) = (self.bench, &self.cases[place], Round::new(self.bench)?);
+        let (harness, editor) = (self.base.harness.digest, round.editor()?.name());
+        // The same request has the same branches, so it resumes.
+        let run = Digest::of_json(&(
+            &case.id,
+            case.key,
+            harness,
+            self.k,
+            self.mode,
+            bench.executor.identity(),
+            editor,
+        ));
+        let name = format!("{}-{}", tasks::name_from(&task.name), &run.to_string()[..6]);
+        let probe = bench.probe(&format!("solve/{name}/base"), &self.base.harness, &[place], None).await?;
+        let search = Search {
+            round: &round,
+            start: Start { round: 1, run, k: self.k, mode: self.mode, branch: None, harness, from: None },
+            base: Measured { version: self.base.clone(), probe },
+            screen: Screen::new(bench, &[place], true),
+            analysis: None,
+            solving: Some(format!("solve/{name}")),
+        };
+        let candidates = search.candidates().await?;
+        let versions: Vec<&Measured> = std::iter::once(&search.base).chain(&candidates).collect();
+        let attempts: Vec<&Attempt> =
+            versions.iter().map(|version| &version.probe.outcomes[&place].attempt).collect();
+        let (chosen, reason) = select::select(&round, task, &attempts, run).await?;
+        let (winner, attempt) = (&versions[chosen].version, attempts[chosen]);
+        let output = deliver::hand_over(bench.project(), &name, attempt)?;
+        let entry = self.remember(&search, &candidates, versions[chosen]).await?;
+
+        let score = async |version: usize| {
+            deliver::score(&bench.services, case, &versions[version].version.harness, attempts[version]).await
+        };
+        let before = score(0).await?;
+        let after = if chosen == 0 { before.clone() } else { score(chosen).await? };
+        let reward = |scored: &Option<Ran<f64>>| {
+            if let Some(Ran::Done(reward)) = scored { Some(*reward) } else { None }
+        };
+        let outage = |scored| if let Some(Ran::Unavailable(why)) = scored { Some(why) } else { None };
+
+        let short = |version: &Measured| version.label().rsplit('/').next().unwrap_or_default().to_owned();
+        let made =
+            candidates.iter().filter_map(|candidate| round.history.candidate(candidate.version.commit));
+        let used: BTreeSet<String> = made.flat_map(|made| made.used).collect();
+        let work = attempt.work.as_deref().cloned().unwrap_or_default();
+        Ok(Solved {
+            task: task.name.clone(),
+            domain: task.domain.clone(),
+            winner: short(versions[chosen]),
+            branch: (chosen > 0).then(|| round.history.branch_name(&winner.label)),
+            commit: winner.commit,
+            reason,
+            output,
+            delivered: select::exists(attempt),
+            files: work.files,
+            removed: work.removed,
+            left_out: work.left_out,
+            answer: attempt.reply.clone(),
+            versions: versions.iter().map(|version| short(version)).collect(),
+            used: used.into_iter().collect(),
+            entry,
+            base_score: reward(&before),
+            score: reward(&after),
+            unavailable: outage(after).or(outage(before)),
+        })
+    }
+
+    /// Stores the task's entry, unless an earlier start of the same request has, and gives its id.
+    async fn remember(
+        &self,
+        search: &Search<'_>,
+        candidates: &[Measured],
+        chosen: &Measured,
+    ) -> Result<Option<String>> {
+        let round = search.round;
+        let folder = search.solving.as_deref().unwrap_or_default();
+        let is_ours = |entry: &&Entry| entry.facts.tried.iter().any(|tried| tried.label.starts_with(folder));
+        let id = match round.library.all().iter().find(is_ours) {
+            Some(stored) => Some(stored.id.clone()),
+            None => search.reflect(candidates, chosen).await?.map(|entry| entry.id),
+        };
+        if round.config().adopt.via != Via::Pr
+            && round.history.repo().branch() == self.branch
+            && let Err(error) = commit_entries(round)
+        {
+            round.say(&format!(
+                "The library entry waits on {}: {error}",
+                round.history.branch_name("library")
+            ));
+        }
+        Ok(id)
+    }
+}
+
+fn commit_entries(round: &Round) -> Result<()> {
+    let repo = round.history.repo();
+    let head = repo.head()?;
+    let next = round.history.with_entries(head, &round.library.waiting(head)?)?;
+    if next != head {
+        repo.fast_forward(next)?;
+    }
+    round.library.clear_waiting()
+}
