@@ -149,7 +149,9 @@ impl Record for Proposal {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Look {
     pub label: String,
+    #[serde(rename = "base_harness")]
     pub base: Digest,
+    #[serde(rename = "winner_harness")]
     pub winner: Digest,
     /// It is the n-th look at these cases since the last adoption.
     pub look: u32,

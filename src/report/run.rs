@@ -19,7 +19,10 @@ pub fn probes<'a>(first: &str, rows: impl IntoIterator<Item = (String, Option<&'
         for &metric in
             [&probe.conditions.metric].into_iter().chain(probe.figures.metrics.keys()).chain(of_agent)
         {
-            if !metrics.contains(&metric) {
+            // Beside the positive class's F1, the macro average only widens the table.
+            let is_spare =
+                matches!(metric, Metric::MacroF1) && probe.figures.metrics.contains_key(&Metric::F1);
+            if !metrics.contains(&metric) && (metric == probe.conditions.metric || !is_spare) {
                 metrics.push(metric);
             }
         }
