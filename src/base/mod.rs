@@ -1,6 +1,7 @@
 //! What every module needs: errors, progress, text and templates.
 
 mod error;
+pub mod front_matter;
 mod progress;
 pub mod secrets;
 pub mod template;

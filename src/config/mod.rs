@@ -1,5 +1,6 @@
 //! `.harness.toml`: read once, checked once. The comments on the fields are the reference manual.
 
+mod amend;
 mod data;
 mod harbor;
 mod harness;
@@ -14,6 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use amend::with_plugins;
 pub use data::*;
 pub use harbor::*;
 pub use harness::*;

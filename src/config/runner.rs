@@ -49,6 +49,18 @@ pub enum AgentName {
     Opencode,
 }
 
+impl AgentName {
+    /// As the config writes it, which is also the program's name.
+    pub fn name(self) -> &'static str {
+        ["builtin", "claude", "codex", "opencode"][self as usize]
+    }
+
+    /// Whether a hook can change its reasoning effort during a run.
+    pub fn takes_effort(self) -> bool {
+        matches!(self, Self::Builtin | Self::Opencode)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -75,6 +87,11 @@ impl Price {
 impl Runner {
     pub fn is_set(&self) -> bool {
         self.model.is_some() || self.agent.is_some() || self.command.is_some() || self.harbor.is_some()
+    }
+
+    /// "codex", or "codex (openai/NAME)".
+    pub fn agent_label(&self, agent: AgentName) -> String {
+        self.model.as_ref().map_or(agent.name().into(), |model| format!("{} ({model})", agent.name()))
     }
 
     /// Whether it is one model call per case, with no tools.

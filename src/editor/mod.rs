@@ -1,10 +1,12 @@
 //! Editors: a mission and its evidence in, edits and reasons out.
 
+mod agent;
 mod command;
 mod model;
 
 use std::{collections::BTreeSet, path::PathBuf, rc::Rc};
 
+use agent::AgentEditor;
 use command::CommandEditor;
 use model::ModelEditor;
 use serde::{Deserialize, Serialize};
@@ -55,6 +57,7 @@ enum Ended {
 enum Kind {
     Model(ModelEditor),
     Command(CommandEditor),
+    Agent(Box<AgentEditor>),
 }
 
 pub struct Editor {
@@ -70,6 +73,7 @@ impl Editor {
             (None, None | Some(AgentName::Builtin)) if runner.is_set() => {
                 Kind::Model(ModelEditor::new(services)?)
             }
+            (None, Some(agent)) => Kind::Agent(Box::new(AgentEditor::new(services, agent)?)),
             _ => {
                 return Err(Error::input(format!("{FILE_NAME}: [editor] has no model, agent or command"))
                     .hint(r#"add one under [editor], such as model = "anthropic/NAME""#));
@@ -81,6 +85,7 @@ impl Editor {
     pub fn name(&self) -> String {
         match &self.kind {
             Kind::Model(model) => model.name(),
+            Kind::Agent(agent) => agent.name(),
             Kind::Command(command) => command.name(),
         }
     }
@@ -88,6 +93,7 @@ impl Editor {
     fn identity(&self) -> Digest {
         match &self.kind {
             Kind::Model(model) => model.identity(),
+            Kind::Agent(agent) => agent.identity(),
             Kind::Command(command) => command.identity(),
         }
     }
@@ -103,6 +109,7 @@ impl Editor {
         let desk = Desk::lay(job)?;
         let ended = match &self.kind {
             Kind::Model(model) => model.run(job, &desk).await?,
+            Kind::Agent(agent) => agent.run(job, &desk).await?,
             Kind::Command(command) => command.run(job, &desk).await?,
         };
         let (said, opened) = match ended {

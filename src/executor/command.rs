@@ -1,15 +1,10 @@
 //! The user's own pipeline, run once per case.
 
-use std::{
-    cell::{OnceCell, RefCell},
-    collections::HashMap,
-    rc::Rc,
-    time::Duration,
-};
+use std::{cell::OnceCell, rc::Rc, time::Duration};
 
 use tokio::sync::Semaphore;
 
-use super::{Attempts, Job, each, workspace::Workspace};
+use super::{Attempts, Job, each, store::Store, workspace::Workspace};
 use crate::{
     base::{Error, Result, secrets, text},
     cases::Case,
@@ -32,9 +27,7 @@ pub struct CommandExecutor {
     runner: Runner,
     pub(super) code: Code,
     pub(super) slots: Semaphore,
-    /// Failures are stored only once the command has worked. Until then the cause may be the machine, such as a
-    /// missing key or package, and mending that must not leave the failures behind.
-    doubtful: RefCell<Option<HashMap<Digest, Attempt>>>,
+    store: Store,
 }
 
 impl CommandExecutor {
@@ -50,7 +43,7 @@ impl CommandExecutor {
             runner: runner.clone(),
             code: Code::read(&services.project, command)?,
             slots: Semaphore::new(width(runner)),
-            doubtful: RefCell::new(Some(HashMap::new())),
+            store: Store::new(&services.models.cache),
         })
     }
 
@@ -74,23 +67,11 @@ impl CommandExecutor {
     }
 
     pub fn cached(&self, harness: &Harness, job: Job) -> Option<Attempt> {
-        let key = self.key(harness, job);
-        let doubtful = self.doubtful.borrow().as_ref().and_then(|failures| failures.get(&key).cloned());
-        let attempt = doubtful.or_else(|| self.services.models.cache.get(key))?;
-        attempt.work.as_ref().is_none_or(|work| work.folder.exists()).then_some(attempt)
+        self.store.get(self.key(harness, job))
     }
 
     pub(super) fn store(&self, harness: &Harness, job: Job, attempt: Attempt) -> Result<Ran<Attempt>> {
-        let (key, cache, mut doubtful) =
-            (self.key(harness, job), &self.services.models.cache, self.doubtful.borrow_mut());
-        match doubtful.as_mut().filter(|_| attempt.failure.is_some()) {
-            Some(failures) => drop(failures.insert(key, attempt.clone())),
-            None => {
-                doubtful.take().iter().flatten().try_for_each(|(key, failed)| cache.put(*key, failed))?;
-                cache.put(key, &attempt)?;
-            }
-        }
-        Ok(Ran::Done(attempt))
+        self.store.put(self.key(harness, job), attempt)
     }
 
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {

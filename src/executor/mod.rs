@@ -1,15 +1,18 @@
 //! Executors: a harness and a case in, an attempt out.
 
+mod agent;
 mod command;
 mod command_batch;
 pub mod harbor;
 mod model;
 pub mod new_task;
+mod store;
 pub mod verifier;
 pub mod workspace;
 
 use std::rc::Rc;
 
+use agent::AgentExecutor;
 use command::CommandExecutor;
 use futures_util::{
     StreamExt,
@@ -36,6 +39,7 @@ pub type Attempts<'a> = LocalBoxStream<'a, Result<(usize, Ran<Attempt>)>>;
 pub enum Executor {
     Model(ModelExecutor),
     Command(Box<CommandExecutor>),
+    Agent(Box<AgentExecutor>),
     Harbor(Box<HarborExecutor>),
 }
 
@@ -46,6 +50,9 @@ impl Executor {
         }
         if let Some(command) = &runner.command {
             return Ok(Self::Command(Box::new(CommandExecutor::new(services, runner, command)?)));
+        }
+        if let Some(agent) = runner.agent {
+            return Ok(Self::Agent(Box::new(AgentExecutor::new(services, agent, runner)?)));
         }
         if runner.is_plain_model() {
             return Ok(Self::Model(ModelExecutor::new(services, runner)?));
@@ -58,6 +65,7 @@ impl Executor {
         match self {
             Self::Model(model) => model.name(),
             Self::Command(command) => command.name(),
+            Self::Agent(agent) => agent.name(),
             Self::Harbor(harbor) => harbor.name(),
         }
     }
@@ -67,6 +75,7 @@ impl Executor {
         match self {
             Self::Model(model) => model.identity(),
             Self::Command(command) => command.identity(),
+            Self::Agent(agent) => agent.identity(),
             Self::Harbor(harbor) => harbor.identity(),
         }
     }
@@ -76,6 +85,7 @@ impl Executor {
         match self {
             Self::Model(model) => Ok(model.preview(harness, case)),
             Self::Command(command) => Ok(command.preview(case)),
+            Self::Agent(agent) => Ok(agent.preview(harness, case)),
             Self::Harbor(harbor) => harbor.preview(harness, case),
         }
     }
@@ -84,6 +94,7 @@ impl Executor {
         match self {
             Self::Model(model) => model.cached(harness, case, trial),
             Self::Command(command) => command.cached(harness, (case, trial)),
+            Self::Agent(agent) => agent.cached(harness, (case, trial)),
             Self::Harbor(harbor) => harbor.cached(harness, case, trial),
         }
     }
@@ -91,6 +102,7 @@ impl Executor {
     /// Starts the jobs in order, and stores each attempt as it ends. Dropping the stream cancels the rest.
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
         match self {
+            Self::Agent(agent) => agent.run(harness, jobs),
             Self::Harbor(harbor) => harbor.run(harness, jobs),
             Self::Command(command) => command.run(harness, jobs),
             Self::Model(model) => {

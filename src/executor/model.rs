@@ -78,19 +78,19 @@ fn attempt(reply: Reply) -> Attempt {
 }
 
 /// A prompt is full of braces that are no template, so only `{{ name }}` with a field's name is filled.
-struct Prompt {
+pub(super) struct Prompt {
     system: System,
     placeholders: Vec<Range<usize>>,
 }
 
 impl Prompt {
-    fn new(text: &str) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         let found =
             text.contains("{{").then(|| PLACEHOLDER.find_iter(text).map(|found| found.range()).collect());
         Self { system: System::new(text), placeholders: found.unwrap_or_default() }
     }
 
-    fn filled(&self, fields: &Map<String, Value>) -> System {
+    pub(super) fn filled(&self, fields: &Map<String, Value>) -> System {
         let (text, mut filled, mut done) = (self.system.text(), String::new(), 0);
         for range in &self.placeholders {
             let Some(value) = field(fields, text[range.start + 2..range.end - 2].trim()) else { continue };

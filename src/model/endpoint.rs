@@ -211,7 +211,7 @@ fn is_secret(name: &str) -> bool {
 }
 
 /// Tables merge key by key; any other value replaces ours.
-fn merge(body: &mut Value, params: &Map<String, Value>) {
+pub fn merge(body: &mut Value, params: &Map<String, Value>) {
     for (name, value) in params {
         match (&mut body[name], value) {
             (ours @ Value::Object(_), Value::Object(inner)) => merge(ours, inner),

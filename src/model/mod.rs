@@ -24,6 +24,8 @@ use std::{
 
 pub use cache::Cache;
 use endpoint::Endpoint;
+pub use endpoint::merge;
+pub use fault::{Cause, Fault};
 pub use message::{Message, Reply, Request, System, Tool, ToolCall};
 pub use meter::{Account, Meter, Spent};
 pub use protocol::Protocol;

@@ -118,13 +118,7 @@ fn hooks(file: &serde_json::Value) -> Result<(), String> {
 }
 
 pub fn front_matter(text: &str) -> Result<Mapping, String> {
-    let mut lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim_end);
-    if lines.next() != Some("---") || !lines.clone().any(|line| line == "---") {
-        return Err("it has no front matter".into());
-    }
-    let yaml: Vec<&str> = lines.take_while(|line| *line != "---").collect();
-    serde_yaml_ng::from_str(&yaml.join("\n"))
-        .map_err(|error| format!("its front matter is not valid YAML: {error}"))
+    crate::base::front_matter::split(text).map(|(fields, _)| fields)
 }
 
 /// An agent skips a skill or subagent that fails this, without a word.

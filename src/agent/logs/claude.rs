@@ -20,7 +20,12 @@ pub fn parse(log_text: &str) -> Log {
         match text(&event["type"]) {
             // The CLI words a provider's error as if the model had said it.
             "assistant" if event["error"].is_string() || event["isApiErrorMessage"] == true => {}
+            "system" if event["subtype"] == "api_retry" => {
+                let message = format!("still reconnecting: {}", text(&event["error"]));
+                log.error = Some(Reported { status: event["error_status"].as_u64(), message });
+            }
             "assistant" => {
+                log.error = None;
                 note(&mut log.trajectory.model, &message["model"]);
                 by_message.insert(text(&message["id"]).to_owned(), usage(&message["usage"]));
                 for block in list(&message["content"]) {

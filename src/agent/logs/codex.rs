@@ -27,10 +27,18 @@ pub fn parse(log_text: &str) -> Log {
         let payload = &event["payload"];
         match text(&event["type"]) {
             "thread.started" => note(&mut log.trajectory.session, &event["thread_id"]),
-            "item.completed" => streamed_item(&mut log, &event["item"]),
-            "turn.completed" => log.trajectory.usage += usage(&event["usage"]),
-            "turn.failed" => {
-                let message = text(&event["error"]["message"]);
+            "item.started" | "item.completed" if event["item"]["type"] != "error" => {
+                log.error = None;
+                if event["type"] == "item.completed" {
+                    streamed_item(&mut log, &event["item"]);
+                }
+            }
+            "turn.completed" => {
+                log.error = None;
+                log.trajectory.usage += usage(&event["usage"]);
+            }
+            "turn.failed" | "error" => {
+                let message = text(&event.get("error").unwrap_or(&event)["message"]);
                 let status = STATUS.captures(message).and_then(|found| found[1].parse().ok());
                 log.error = Some(Reported { status, message: message.into() });
             }

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Log {
     pub trajectory: Trajectory,
-    /// Why the run ended, if the CLI says that it failed.
+    /// The error that the run ended in, or was still retrying.
     pub error: Option<Reported>,
 }
 

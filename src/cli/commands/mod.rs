@@ -21,6 +21,7 @@ macro_rules! commands {
     };
 }
 
+mod add;
 mod adopt;
 mod completions;
 mod compose;
@@ -50,6 +51,7 @@ commands! {
     // Open-ended tasks
     Solve: solve,
     Tasks: tasks,
+    Add: add,
 
     // Look
     Status: status,

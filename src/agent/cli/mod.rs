@@ -1,0 +1,221 @@
+//! Claude Code, Codex and OpenCode, run headlessly in our sandbox with a home of their own.
+
+mod access;
+mod claude;
+mod codex;
+mod ending;
+mod login;
+mod opencode;
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use access::{Access, Route};
+use serde_json::{Value, json};
+
+use super::{Kit, Outcome, hook_variables, logs::Log};
+use crate::{
+    base::{Error, Result},
+    config::{AgentName, FILE_NAME, Runner},
+    model::{Account, merge},
+    process::{Program, Sandbox, Scratch},
+    record::{Digest, File, Files, Ran, Source, Step},
+    services::Services,
+};
+
+/// In the fresh home: each hook that fires adds its number.
+const FIRED: &str = "hooks-fired";
+
+pub struct Cli {
+    services: Rc<Services>,
+    agent: AgentName,
+    runner: Runner,
+    account: Account,
+    route: Route,
+    sandbox: Sandbox,
+}
+
+/// What a CLI's module is told about one run.
+struct Start<'a> {
+    runner: &'a Runner,
+    route: &'a Route,
+    access: &'a Access,
+    home: &'a Path,
+    folder: &'a Path,
+    /// `None` for an editor, which must load nothing from its folder.
+    kit: Option<&'a Kit>,
+}
+
+/// And what it answers.
+#[derive(Default)]
+struct Setup {
+    arguments: Vec<String>,
+    env: Vec<(&'static str, String)>,
+    home: Files,
+    /// More files for the working folder.
+    folder: Files,
+}
+
+/// A run that is ready to start.
+pub struct Session {
+    pub program: Program,
+    home: Scratch,
+    access: Access,
+}
+
+impl Cli {
+    pub fn new(services: &Rc<Services>, agent: AgentName, runner: &Runner, account: Account) -> Result<Self> {
+        let (project, route) = (&services.project, Route::new(agent, runner)?);
+        let reports_cost = agent == AgentName::Claude && route.url.is_none();
+        if project.config.budget.usd.is_some() && runner.price.is_none() && !reports_cost {
+            return Err(Error::input(format!(
+                "{FILE_NAME}: [budget] usd is set, but {} has no price",
+                agent.name()
+            ))
+            .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
+        }
+        let sandbox = Sandbox::new(&project.config, &project.repo);
+        Ok(Self { services: services.clone(), agent, runner: runner.clone(), account, route, sandbox })
+    }
+
+    /// The settings that can change a run.
+    pub fn identity(&self) -> Digest {
+        let Runner { params, headers, .. } = &self.runner;
+        Digest::of_json(&(self.agent, &self.route.model, &self.route.url, params, headers))
+    }
+
+    /// Changes when the CLI is updated, which it may do by itself between two commands.
+    pub fn installation(&self) -> Digest {
+        let file = which::which(self.agent.name()).ok().and_then(|path| path.metadata().ok());
+        Digest::of_json(&file.map(|file| (file.len(), file.modified().ok())))
+    }
+
+    /// Makes the home, and puts into it the parts of `kit` that the CLI would not find in `folder`.
+    pub fn prepare(&self, folder: &Path, kit: Option<&Kit>, timeout: Duration) -> Result<Session> {
+        let (name, runner, route) = (self.agent.name(), &self.runner, &self.route);
+        let (setup, package): (fn(&Start) -> Setup, _) = match self.agent {
+            AgentName::Claude => (claude::setup, "@anthropic-ai/claude-code"),
+            AgentName::Codex => (codex::setup, "@openai/codex"),
+            AgentName::Opencode | AgentName::Builtin => (opencode::setup, "opencode-ai"),
+        };
+        let binary = which::which(name).map_err(|_| {
+            Error::input(format!("`{name}` is not on PATH"))
+                .hint(format!("install it: npm install -g {package}"))
+        })?;
+        let (access, home) = (Access::find(self.agent, runner, route)?, Scratch::new("home")?);
+        let setup = setup(&Start { runner, route, access: &access, home: home.path(), folder, kit });
+        setup.home.write(home.path())?;
+        setup.folder.write(folder)?;
+
+        let mut program = Program::new([shown(&binary)].into_iter().chain(setup.arguments), folder);
+        let mut env = setup.env;
+        env.push(("HOME", shown(home.path())));
+        env.extend(access.keys.iter().cloned());
+        env.extend(hook_variables(folder, timeout));
+        if let Some(file) = runner.ca_file.as_ref().map(|file| self.services.project.config.root.join(file)) {
+            env.extend(["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"].map(|name| (name, shown(&file))));
+            program.read.push(file);
+        }
+        program.env = env.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        program.write.push(home.path().into());
+        program.timeout = timeout;
+        Ok(Session { program, home, access })
+    }
+
+    pub async fn run(&self, session: Session, task: &str) -> Result<Ran<Outcome>> {
+        let Session { mut program, home, access } = session;
+        let (meter, folder) = (&self.services.models.meter, program.dir.clone());
+        program.stdin = task.into();
+        let mut lent = match access.login {
+            Some(login) => Some(login.lend(home.path(), program.timeout).await?),
+            None => None,
+        };
+        let _busy = meter.start(self.account).await?;
+        let fence = (self.agent == AgentName::Opencode).then(|| opencode::Fence::new(&folder)).transpose()?;
+        let keep_login = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                lent.iter_mut().for_each(login::Lent::sync);
+            }
+        };
+        let exit = tokio::select! {
+            exit = self.sandbox.run(program) => exit?,
+            () = keep_login => unreachable!("it never ends"),
+        };
+        drop((lent, fence));
+
+        let mut log = Log::parse(self.agent, &exit.stdout);
+        if self.agent == AgentName::Codex {
+            codex::complete(&mut log.trajectory, home.path());
+        }
+        let trajectory = &mut log.trajectory;
+        if !trajectory
+            .steps
+            .iter()
+            .any(|step| step.source == Source::User && step.message.trim() == task.trim())
+        {
+            trajectory.steps.insert(0, Step::new(Source::User, task));
+        }
+        // A CLI prices by the model's name, which says nothing about another endpoint.
+        let reported = trajectory.usage.usd.filter(|_| self.route.url.is_none());
+        trajectory.usage.usd = self.runner.price.and_then(|price| price.cost(&trajectory.usage)).or(reported);
+        meter.record(self.account, trajectory.usage);
+
+        let fired = read_within(home.path(), FIRED).unwrap_or_default();
+        let fired: BTreeSet<usize> = fired.lines().flat_map(str::parse).collect();
+        ending::judge(self.agent, log, &exit, fired)
+    }
+}
+
+impl Start<'_> {
+    fn has(&self, path: &str) -> bool {
+        self.folder.join(path).exists()
+    }
+
+    /// The text of the first of these files that the working folder holds.
+    fn first_text(&self, paths: &[&str]) -> String {
+        paths.iter().find_map(|path| read_within(self.folder, path)).unwrap_or_default()
+    }
+
+    /// Our settings for the CLI, with the user's `params` on top.
+    fn settings(&self, mut settings: Value) -> Value {
+        merge(&mut settings, &self.runner.params);
+        settings
+    }
+
+    /// A hooks file in which each command first records that it fired. Only Claude Code takes `all` kinds.
+    fn hooks(&self, all: bool) -> Value {
+        let log = shown(&self.home.join(FIRED)).replace('\'', r"'\''");
+        let mut file = json!({ "hooks": {} });
+        for (number, (_, hook)) in self.kit.iter().flat_map(|kit| &kit.hooks).enumerate() {
+            let mut hook = hook.clone();
+            match hook.command().map(|command| format!("echo {number} >>'{log}'; {command}")) {
+                Some(command) => hook.handler["command"] = command.into(),
+                None if !all => continue,
+                None => {}
+            }
+            hook.add_to(&mut file);
+        }
+        file
+    }
+}
+
+fn shown(path: &Path) -> String {
+    path.display().to_string()
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(Into::into).collect()
+}
+
+/// An ordinary file in a folder that an agent could write, so a link out of it is not followed.
+fn read_within(folder: &Path, path: impl AsRef<Path>) -> Option<String> {
+    let real: PathBuf = fs::canonicalize(folder.join(path)).ok()?;
+    let file = (real.starts_with(folder) && real.is_file()).then(|| File::read(&real).ok())??;
+    Some(file.text().into())
+}

@@ -1,0 +1,167 @@
+//! One agent run per case, in a fresh workspace with the harness in place.
+
+use std::{rc::Rc, time::Duration};
+
+use tokio::sync::Semaphore;
+
+use super::{Attempts, Job, each, model::Prompt, store::Store, workspace::Workspace};
+use crate::{
+    agent::{DEFAULT_TIMEOUT, Kit, builtin::Builtin, cli::Cli},
+    base::{Result, secrets},
+    cases::{Case, Input},
+    config::{AgentName, Runner},
+    harness::Harness,
+    model::Account,
+    record::{Attempt, Digest, Failure, Ran, Work},
+    services::Services,
+};
+
+/// Each run is a process tree of its own, and a subscription allows few at once.
+const DEFAULT_CONCURRENCY: usize = 4;
+
+enum Agent {
+    Builtin(Builtin),
+    Cli(Cli),
+}
+
+pub struct AgentExecutor {
+    services: Rc<Services>,
+    agent: Agent,
+    name: String,
+    timeout: Option<f64>,
+    width: usize,
+    slots: Semaphore,
+    store: Store,
+    /// What the cache's keys start from.
+    seed: Digest,
+}
+
+impl AgentExecutor {
+    pub fn new(services: &Rc<Services>, name: AgentName, runner: &Runner) -> Result<Self> {
+        let agent = match name {
+            AgentName::Builtin => Agent::Builtin(Builtin::new(services, runner)?),
+            name => Agent::Cli(Cli::new(services, name, runner, Account::Executor)?),
+        };
+        let width = runner.concurrency.unwrap_or(DEFAULT_CONCURRENCY).min(Semaphore::MAX_PERMITS);
+        let sandbox = &services.project.config.sandbox;
+        let installed = if let Agent::Cli(cli) = &agent { Some(cli.installation()) } else { None };
+        Ok(Self {
+            seed: Digest::of_json(&(
+                installed,
+                sandbox.enabled,
+                sandbox.network,
+                &sandbox.read,
+                &sandbox.write,
+                &sandbox.env,
+            )),
+            services: services.clone(),
+            agent,
+            name: runner.agent_label(name),
+            timeout: runner.timeout,
+            width,
+            slots: Semaphore::new(width),
+            store: Store::new(&services.models.cache),
+        })
+    }
+
+    pub fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    pub fn identity(&self) -> Digest {
+        let agent = match &self.agent {
+            Agent::Builtin(builtin) => builtin.model.identity(),
+            Agent::Cli(cli) => cli.identity(),
+        };
+        Digest::of_json(&(agent, self.timeout))
+    }
+
+    pub fn preview(&self, harness: &Harness, case: &Case) -> String {
+        let kit = self.kit(harness, case);
+        let instructions = match &self.agent {
+            Agent::Builtin(_) => Builtin::system(&kit),
+            Agent::Cli(_) => kit.prompt(|_, _| false),
+        };
+        format!(
+            "{}, with these instructions:\n{}\n\nand this task:\n{}",
+            self.name,
+            instructions.trim(),
+            case.text()
+        )
+    }
+
+    fn key(&self, harness: &Harness, (case, trial): Job) -> Digest {
+        // The layout says which of the files is a prompt, a skill or a hook.
+        let layout = &self.services.project.layout;
+        let components: Vec<_> = harness.files.keys().map(|path| layout.component(path)).collect();
+        let timeout = self.timeout(case);
+        Digest::of_json(&(self.seed, self.identity(), harness.digest, components, case.key, timeout, trial))
+    }
+
+    fn timeout(&self, case: &Case) -> Duration {
+        let seconds = self.timeout.or(case.task().and_then(|task| task.timeout)).unwrap_or(DEFAULT_TIMEOUT);
+        Duration::from_secs_f64(seconds)
+    }
+
+    pub fn cached(&self, harness: &Harness, job: Job) -> Option<Attempt> {
+        self.store.get(self.key(harness, job))
+    }
+
+    pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
+        each(jobs, self.width, move |job| self.run_one(harness, job))
+    }
+
+    /// With a row's fields filled into the prompt.
+    fn kit(&self, harness: &Harness, case: &Case) -> Kit {
+        let (layout, mut files) = (&self.services.project.layout, harness.files.clone());
+        if let Input::Row(row) = &case.input {
+            for (path, file) in layout.always_on_files(&harness.files) {
+                if let Some(text) = file.as_str().filter(|text| text.contains("{{")) {
+                    files.insert(path.into(), file.with(Prompt::new(text).filled(&row.fields).text()));
+                }
+            }
+        }
+        Kit::new(layout, &files)
+    }
+
+    async fn run_one(&self, harness: &Harness, job: Job<'_>) -> Result<Ran<Attempt>> {
+        let _slot = self.slots.acquire().await;
+        let (case, key) = (job.0, self.key(harness, job));
+        let (kit, task, timeout) = (self.kit(harness, case), case.text(), self.timeout(case));
+        let mut workspace = Workspace::prepare(&self.services, case, harness).await?;
+        kit.files.write(workspace.path())?;
+        let ran = match &self.agent {
+            Agent::Builtin(builtin) => {
+                workspace.settle();
+                builtin.run(&kit, workspace.path(), &task, timeout).await?
+            }
+            Agent::Cli(cli) => {
+                let session = cli.prepare(workspace.path(), Some(&kit), timeout)?;
+                workspace.settle();
+                cli.run(session, &task).await?
+            }
+        };
+        let outcome = match ran {
+            Ran::Done(outcome) => outcome,
+            Ran::Unavailable(reason) => return Ok(Ran::Unavailable(reason)),
+        };
+        let trajectory = &outcome.trajectory;
+        let work = match workspace.finish(key, Some(trajectory)).await? {
+            Ran::Done(work) => Work { used: kit.used(trajectory, &outcome.fired), ..work },
+            Ran::Unavailable(reason) => return Ok(Ran::Unavailable(reason)),
+        };
+        let reply = secrets::redact(trajectory.answer().unwrap_or_default()).into_owned();
+        // Files without a last word are still a deliverable.
+        let is_empty = reply.is_empty() && work.files.is_empty() && work.removed.is_empty();
+        let attempt = Attempt {
+            reply,
+            reasoning: None,
+            failure: trajectory.failure.or(is_empty.then_some(Failure::Empty)),
+            detail: outcome.detail,
+            usage: trajectory.usage,
+            seconds: outcome.seconds,
+            work: Some(Box::new(work)),
+        };
+        self.store.put(key, attempt)
+    }
+}
