@@ -85,3 +85,33 @@ impl Hidden {
 pub fn real(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> impl Iterator<Item = PathBuf> {
     paths.into_iter().flat_map(fs::canonicalize)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_goes_around_what_is_hidden_below_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let opt = folder.path().canonicalize().unwrap();
+        for path in ["tool/bin", "src/other", "src/repo/.venv", "src/repo/tasks/one", "tmp/sibling"] {
+            fs::create_dir_all(opt.join(path)).unwrap();
+        }
+        std::os::unix::fs::symlink(opt.join("src/repo"), opt.join("src/link")).unwrap();
+        let hidden = Hidden { secret: vec![opt.join("src/repo/tasks")], private: vec![opt.join("src/repo"), opt.join("tmp")] };
+        let names = |granted: BTreeSet<PathBuf>| {
+            granted.iter().map(|path| path.strip_prefix(&opt).unwrap().display().to_string()).collect::<Vec<_>>()
+        };
+        let needed = |path: &str| {
+            let mut granted = BTreeSet::new();
+            hidden.needed(&opt.join(path), &mut granted);
+            names(granted)
+        };
+        assert_eq!(needed(""), ["src/other", "tool"]);
+        assert_eq!(needed("src/repo/.venv"), ["src/repo/.venv"]);
+        assert!(["src/link", "src/repo", "src/repo/tasks/one"].iter().all(|path| needed(path).is_empty()));
+        let mut granted = BTreeSet::new();
+        hidden.named(&opt.join("src/repo"), &mut granted);
+        assert_eq!(names(granted), ["src/repo/.venv"]);
+    }
+}
