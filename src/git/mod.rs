@@ -2,8 +2,10 @@
 //! working tree, the index, refs, signing or the network.
 
 mod export;
+mod hook;
 mod notes;
 mod program;
+mod staged;
 mod trees;
 
 use std::{
@@ -12,9 +14,11 @@ use std::{
 };
 
 pub use export::{export, start_history};
+pub use hook::Hook;
 pub use notes::NOTES_REF;
 pub use program::git;
 use serde::{Deserialize, Serialize};
+pub use staged::Staged;
 
 use crate::base::{AtPath, Error, Result};
 

@@ -46,8 +46,13 @@ impl Code {
         let Project { config, layout, repo } = project;
         let top = repo.top();
         let argv = process::resolve(command, &repo.folder());
-        let data: Vec<PathBuf> =
-            config.data.sources().flat_map(|path| config.root.join(path).canonicalize()).collect();
+        // The scorer is a verifier too. Its schema is not: a pipeline may send that to its model.
+        let is_shared = |path: &str| {
+            config.score.schema.as_deref() == Some(path) || command.iter().any(|word| word == path)
+        };
+        let hidden =
+            config.score.sources(&config.root).filter(|path| !is_shared(path)).chain(config.data.sources());
+        let data: Vec<PathBuf> = hidden.flat_map(|path| config.root.join(path).canonicalize()).collect();
         let is_code = |name: &str| {
             let ours = |part| [FILE_NAME, OWN_FOLDER, ".git", "__pycache__"].contains(&part);
             !name.split('/').any(ours)

@@ -25,7 +25,7 @@ pub struct Grants {
 
 #[derive(Clone, Debug)]
 pub struct Hidden {
-    /// Never granted, nor anything in them: the data, the verifiers and the git directory.
+    /// Never granted, nor anything in them: the data, the verifiers, the rubric and the git directory.
     secret: Vec<PathBuf>,
     /// Granted only piece by piece, or by name in the config: the repo, the home and the temporary folder.
     pub private: Vec<PathBuf>,
@@ -37,7 +37,12 @@ impl Hidden {
         let main_worktree = git_dir.parent().filter(|_| git_dir.ends_with(".git")).map(Path::to_owned);
         let private =
             [Some(repo.top().to_owned()), main_worktree, std::env::home_dir()].into_iter().flatten();
-        let secret = config.data.sources().map(|path| config.root.join(path)).chain([git_dir]);
+        let secret = config
+            .data
+            .sources()
+            .chain(config.score.rubric.as_deref())
+            .map(|path| config.root.join(path))
+            .chain([git_dir]);
         Self { secret: real(secret).collect(), private: real(private).collect() }
     }
 
@@ -98,9 +103,15 @@ mod tests {
             fs::create_dir_all(opt.join(path)).unwrap();
         }
         std::os::unix::fs::symlink(opt.join("src/repo"), opt.join("src/link")).unwrap();
-        let hidden = Hidden { secret: vec![opt.join("src/repo/tasks")], private: vec![opt.join("src/repo"), opt.join("tmp")] };
+        let hidden = Hidden {
+            secret: vec![opt.join("src/repo/tasks")],
+            private: vec![opt.join("src/repo"), opt.join("tmp")],
+        };
         let names = |granted: BTreeSet<PathBuf>| {
-            granted.iter().map(|path| path.strip_prefix(&opt).unwrap().display().to_string()).collect::<Vec<_>>()
+            granted
+                .iter()
+                .map(|path| path.strip_prefix(&opt).unwrap().display().to_string())
+                .collect::<Vec<_>>()
         };
         let needed = |path: &str| {
             let mut granted = BTreeSet::new();

@@ -8,6 +8,7 @@ mod overlap;
 mod protected;
 mod scope;
 mod size;
+mod staged;
 mod words;
 
 use std::{cell::OnceCell, ops::Range};
@@ -16,6 +17,7 @@ pub use findings::{Findings, Rule, Violation};
 use protected::Protection;
 pub use protected::example_sections;
 pub use size::default_cap;
+pub use staged::{check_staged, config_roots};
 
 use crate::{
     base::{Result, secrets},

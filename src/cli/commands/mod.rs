@@ -27,6 +27,7 @@ mod completions;
 mod compose;
 mod demo;
 mod diff;
+mod hook;
 mod probe;
 mod propose;
 mod reflect;
@@ -39,6 +40,7 @@ mod tasks;
 commands! {
     // Start
     Demo: demo,
+    Hook: hook,
 
     // Improve
     Run: run,
