@@ -22,4 +22,5 @@ pub mod report;
 pub mod round;
 pub mod score;
 pub mod services;
+pub mod setup;
 pub mod validate;

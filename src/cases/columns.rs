@@ -1,5 +1,7 @@
 //! Which column plays which part, and reading those parts from one row.
 
+use std::collections::BTreeSet;
+
 use regex::Regex;
 use serde_json::Value;
 
@@ -137,15 +139,29 @@ impl Columns {
     /// Whether the row's own column puts it among the held-out ones.
     pub fn is_held_out(&self, row: &mut Value) -> Result<bool, String> {
         let Some(side) = &self.side else { return Ok(false) };
-        match name_key(&label::key(&as_text(&side.read(row, false)))).as_str() {
-            "test" | "holdout" | "held out" | "val" | "valid" | "validation" | "dev" | "eval" | "true"
-            | "yes" | "1" | "测试" | "验证" | "是" => Ok(true),
-            "train" | "training" | "false" | "no" | "0" | "" | "训练" | "否" => Ok(false),
-            other => {
-                Err(format!("{} is {:?}, which is neither train nor test", side.whole, text::line(other, 40)))
-            }
-        }
+        let cell = as_text(&side.read(row, false)).into_owned();
+        names_holdout(&cell).ok_or_else(|| {
+            format!("{} is {:?}, which is neither train nor test", side.whole, text::line(&cell, 40))
+        })
     }
+}
+
+/// Whether a cell of the holdout column names the held-out side, if it names a side at all.
+pub fn names_holdout(cell: &str) -> Option<bool> {
+    match name_key(&label::key(cell)).as_str() {
+        "test" | "holdout" | "held out" | "val" | "valid" | "validation" | "dev" | "eval" | "true"
+        | "yes" | "1" | "测试" | "验证" | "是" => Some(true),
+        "train" | "training" | "false" | "no" | "0" | "" | "训练" | "否" => Some(false),
+        _ => None,
+    }
+}
+
+/// The columns that `{{ name }}` or `{{ name.field }}` stands for.
+pub fn placeholders(prompt: &str, columns: &[String]) -> Vec<String> {
+    let tags = prompt.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()));
+    let names = tags.flat_map(|tag| [tag].into_iter().chain(tag.split('.').next()));
+    let named: BTreeSet<&str> = names.filter(|name| find_name(columns.iter(), name).is_some()).collect();
+    named.into_iter().map(str::to_owned).collect()
 }
 
 fn has(table: &Table, name: &str) -> bool {

@@ -1,14 +1,14 @@
 //! Cases: labelled rows and agent tasks, and the split between training and held-out ones.
 
 mod census;
-mod columns;
+pub mod columns;
 pub mod field;
 pub mod label;
 mod rows;
 pub mod table;
 pub mod tasks;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashMap};
 
 pub use census::{Census, Places};
 
@@ -106,6 +106,19 @@ impl Cases {
         let mut digests: Vec<_> = all.iter().map(digest).collect();
         digests.sort_unstable();
         Self { digest: Digest::of(digests), all, classes, census }
+    }
+
+    /// Each class with its number of items, most frequent first.
+    pub fn class_counts(&self) -> Vec<(&str, usize)> {
+        let mut counts = HashMap::<&str, usize>::new();
+        self.all
+            .iter()
+            .flat_map(|case| &case.expected)
+            .for_each(|label| *counts.entry(label).or_default() += 1);
+        self.classes
+            .iter()
+            .map(|class| (class.as_str(), counts.get(class.as_str()).copied().unwrap_or(0)))
+            .collect()
     }
 
     /// The positions in `all` of one side's cases.

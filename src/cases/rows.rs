@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Case, Cases, Census, Input, Row, Turn,
-    columns::{Columns, ROWS, conversation},
+    columns::{Columns, ROWS, conversation, placeholders},
     field::{Field, as_text, find_name, pick},
     label, split_of,
     table::Table,
@@ -69,14 +69,6 @@ pub fn load(config: &Config, path: &str, prompt: &str) -> Result<Cases> {
 
 fn bad_row(path: &str, line: usize, cause: String) -> Error {
     Error::input(format!("{path}:{line}: {cause}")).hint("correct that row, or [data] in the config")
-}
-
-/// The columns that `{{ name }}` or `{{ name.field }}` stands for.
-fn placeholders(prompt: &str, columns: &[String]) -> Vec<String> {
-    let tags = prompt.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0.trim()));
-    let names = tags.flat_map(|tag| [tag].into_iter().chain(tag.split('.').next()));
-    let named: BTreeSet<&str> = names.filter(|name| find_name(columns.iter(), name).is_some()).collect();
-    named.into_iter().map(str::to_owned).collect()
 }
 
 fn records(path: &str, rows: Vec<(usize, Value)>, columns: &Columns) -> Result<Vec<Record>> {

@@ -5,8 +5,8 @@ use crate::{
     base::{Error, Result},
     config::Via,
     git::Oid,
-    history::{Close, Label, Landing, Look, Verdict, Version},
-    record::{Digest, Role},
+    history::{Close, Landing, Look, Verdict, Version},
+    record::Digest,
     validate::{Author, Findings},
 };
 
@@ -35,10 +35,7 @@ impl Round<'_> {
                 .candidate(tip)
                 .filter(|made| history.repo().is_ancestor(origin, made.base) && made.base != tip);
             let label = made.as_ref().map_or(&version.label, |made| &made.label);
-            let author = match Label::parse(label) {
-                None if label.starts_with("trim") => Author::Trim,
-                label => Author::Editor(label.map_or(Role::Undivided, |label| label.role)),
-            };
+            let author = Author::of_candidate(label);
             let base = made.as_ref().map_or(origin, |made| made.base);
             let (before, after) = validator.sides(base, tip)?;
             findings.violations.extend(validator.check_all(author, &before, &after).await?.violations);

@@ -115,10 +115,10 @@ impl Scheme {
                 .map(|name| scheme.known("[score] positive", &name.to_string()))
                 .collect::<Result<_>>()?,
         };
-        let mut counts = vec![0; scheme.classes.len()];
-        labels().filter_map(|label| scheme.class(label)).for_each(|class| counts[usize::from(class)] += 1);
-        let items: usize = counts.iter().sum();
-        scheme.rare = counts.iter().map(|count| count * 2 * cases.classes.len() < items).collect();
+        let items = labels().count();
+        for (rare, (_, count)) in scheme.rare.iter_mut().zip(cases.class_counts()) {
+            *rare = count * 2 * cases.classes.len() < items;
+        }
         scheme.require(scheme.objective, &scheme.positive)?;
         if !scheme.objective.is_quality() && !scheme.objective.is_cost() {
             return Err(invalid(

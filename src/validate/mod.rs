@@ -6,6 +6,7 @@ mod findings;
 mod form;
 mod overlap;
 mod protected;
+mod revision;
 mod scope;
 mod size;
 mod staged;
@@ -16,6 +17,7 @@ use std::{cell::OnceCell, ops::Range};
 pub use findings::{Findings, Rule, Violation};
 use protected::Protection;
 pub use protected::example_sections;
+pub use revision::check_revision;
 pub use size::default_cap;
 pub use staged::{check_staged, config_roots};
 
@@ -40,6 +42,15 @@ pub enum Author {
 }
 
 impl Author {
+    /// Whoever commits on the candidate with this label.
+    pub fn of_candidate(label: &str) -> Self {
+        match crate::history::Label::parse(label) {
+            Some(label) => Self::Editor(label.role),
+            None if label.starts_with("trim") => Self::Trim,
+            None => Self::Editor(Role::Undivided),
+        }
+    }
+
     /// The role whose scope binds this author.
     fn role(self) -> Option<Role> {
         match self {

@@ -10,7 +10,7 @@ use crate::{
     git::{Repo, Staged, git},
     harness::Project,
     history::{History, Label},
-    record::{Files, Role},
+    record::Files,
 };
 
 /// The folders whose configs may have a say: those above a staged path and, on what may be a candidate branch,
@@ -37,12 +37,8 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
         .as_ref()
         .zip(head)
         .and_then(|(name, head)| history.candidate(head).filter(|found| found.label == *name));
-    let author = match (label, &candidate, &name) {
-        (Some(label), ..) => Author::Editor(label.role),
-        (_, Some(_), Some(name)) if name.starts_with("trim") => Author::Trim,
-        (_, Some(_), _) => Author::Editor(Role::Undivided),
-        _ => Author::Person,
-    };
+    let own = name.as_deref().filter(|_| label.is_some() || candidate.is_some());
+    let author = own.map_or(Author::Person, Author::of_candidate);
     let base =
         candidate.map(|candidate| candidate.base).filter(|&base| project.repo.has_commit(base)).or(head);
     // A candidate is judged by its base's config, unless that was never committed.

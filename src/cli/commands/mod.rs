@@ -23,11 +23,13 @@ macro_rules! commands {
 
 mod add;
 mod adopt;
+mod check;
 mod completions;
 mod compose;
 mod demo;
 mod diff;
 mod hook;
+mod init;
 mod probe;
 mod propose;
 mod reflect;
@@ -40,6 +42,8 @@ mod tasks;
 commands! {
     // Start
     Demo: demo,
+    Init: init,
+    Check: check,
     Hook: hook,
 
     // Improve

@@ -1,0 +1,155 @@
+use crate::{
+    base::{Error, Result, text},
+    cli::Ui,
+    harness::Project,
+    services::Services,
+    setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts},
+    validate::{self, Findings},
+};
+
+/// Check the config, the data and the harness, and try one case
+///
+/// With --staged or a revision, only the rules are checked, and no model is called.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Hold a candidate or a commit to the rules
+    #[arg(value_name = "REV", conflicts_with = "staged")]
+    revision: Option<String>,
+    /// Hold the staged changes to the rules, as the hook does
+    #[arg(long)]
+    staged: bool,
+    /// Show the request, but do not send it
+    #[arg(long)]
+    no_call: bool,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let project: Project = ui.project()?;
+    if let Some(revision) = &args.revision {
+        return judge(ui, revision, validate::check_revision(&project, revision).await?);
+    }
+    if args.staged {
+        return judge(
+            ui,
+            "what is staged",
+            validate::check_staged(&project, &project.repo.staged()?, &*ui.progress)?,
+        );
+    }
+    let report = Report::new(&Services::new(project, ui.progress.clone())?, !args.no_call).await?;
+    ui.show(&report, || describe(&report));
+    let problems = text::count(report.problems.len() + report.violations.len(), "problem");
+    let first = report.problems.first().map(|first| format!(": {}", text::line(&first.problem, 200)));
+    let message = format!("{problems} to fix{}", first.unwrap_or_default());
+    report.failed.map_or(Ok(()), |kind| Err(Error { kind, message, hint: None }))
+}
+
+fn judge(ui: &Ui, what: &str, findings: Findings) -> Result<()> {
+    ui.show(&findings, || match (findings.passed(), &findings.needs_approval[..]) {
+        (false, _) => String::new(),
+        (true, []) => format!("No rule is broken by {what}."),
+        (true, paths) => {
+            format!("No rule is broken by {what}, but these need approval: {}.", paths.join(", "))
+        }
+    });
+    findings.require(what)
+}
+
+fn describe(report: &Report) -> String {
+    let mut facts: Vec<(&str, String)> = Vec::new();
+    if let Some(harness) = &report.harness {
+        let files = text::count(harness.files, "file");
+        facts.push((
+            "Harness",
+            format!("{files}; {} characters always on, of at most {}", harness.chars, harness.max_chars),
+        ));
+    }
+    facts.extend(report.data.iter().flat_map(data));
+    facts.extend(report.score.iter().flat_map(score));
+    facts.extend(report.executor.clone().map(|name| ("Executor", name)));
+    facts.extend(report.editor.clone().map(|name| ("Editor", name)));
+    let facts: Vec<String> = facts.iter().map(|(name, fact)| format!("{name:9} {fact}")).collect();
+    let listed = |level: &str, Problem { problem, fix }: &Problem| {
+        format!("{level}: {problem}{}", fix.as_ref().map(|fix| format!("\n  fix: {fix}")).unwrap_or_default())
+    };
+    let warnings = report.warnings.iter().map(|warning| listed("warning", warning));
+    let problems = report.problems.iter().map(|problem| listed("problem", problem));
+    let findings: Vec<String> =
+        warnings.chain(report.violations.iter().map(ToString::to_string)).chain(problems).collect();
+    let ready = if report.failed.is_none() { "Ready for `git harness run`." } else { "" };
+    let parts = [
+        facts.join("\n"),
+        report.sample.as_ref().map(sample).unwrap_or_default(),
+        findings.join("\n"),
+        ready.into(),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn data(data: &DataFacts) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    for source in &data.census.sources {
+        let mut how: Vec<String> =
+            [Some(source.format), source.encoding].into_iter().flatten().map(Into::into).collect();
+        how.extend(source.sheet.as_ref().map(|sheet| format!("rows from {sheet:?}")));
+        if let Some(first) = source.headings.first() {
+            how.push(format!(
+                "{} passed over from line {first}",
+                text::count(source.headings.len(), "title row")
+            ));
+        }
+        facts.push(("Data", format!("{} ({})", source.path, how.join(", "))));
+    }
+    let items = if data.items > data.cases { format!(" with {} items", data.items) } else { String::new() };
+    let rows = if data.census.rows > data.cases {
+        format!(", from {} rows", data.census.rows)
+    } else {
+        String::new()
+    };
+    facts.push((
+        "Cases",
+        format!("{}{items}{rows}: {} for training, {} held out", data.cases, data.train, data.holdout),
+    ));
+    facts.extend(data.class_summary.as_ref().map(|summary| ("Labels", summary.trim_end_matches('.').into())));
+    facts
+}
+
+fn score(score: &ScoreFacts) -> Vec<(&'static str, String)> {
+    let about = match () {
+        _ if score.preference => " of a judge's preference, which is not correctness".into(),
+        _ if score.metric.needs_positive() => format!(" of {}", score.positive.join(", ")),
+        _ => String::new(),
+    };
+    let smallest = score.smallest_gain.map(|gain| {
+        let fixed = text::count(score.fewest_changes, "held-out case");
+        (
+            "",
+            format!(
+                "the smallest gain that this data can show is about {:.1} points: {fixed} fixed, none broken",
+                gain * 100.0
+            ),
+        )
+    });
+    [("Metric", format!("{}{about}", score.metric))].into_iter().chain(smallest).collect()
+}
+
+fn sample(sample: &Sample) -> String {
+    // A long prompt is one line of JSON, and its middle says nothing about the set-up.
+    let indented = |block: &str| {
+        let lines: Vec<String> = block.lines().map(|line| format!("  {}", text::clip(line, 900))).collect();
+        text::clip(&lines.join("\n"), 6000).into_owned()
+    };
+    let mut parts = vec![format!("Request for case {}:\n{}", sample.case, indented(&sample.request))];
+    parts.extend(sample.reply.as_ref().map(|reply| format!("Reply:\n{}", indented(reply))));
+    let repaired = if sample.repaired { ", after a repair" } else { "" };
+    parts.extend(match (sample.failure, &sample.answers, sample.score) {
+        (Some(failure), ..) => Some(format!("Unparsed: {}.", failure.describe())),
+        (None, Some(answers), _) => Some(format!(
+            "Parsed as {}{repaired}; the data says {}.",
+            answers.join(", "),
+            sample.labels.join(", ")
+        )),
+        (None, None, score) => score.map(|score| format!("Scored {score}{repaired}.")),
+    });
+    parts.extend(sample.feedback.as_deref().map(indented));
+    parts.join("\n")
+}

@@ -1,0 +1,44 @@
+use std::fs;
+
+use crate::{
+    base::{AtPath, Error, Result},
+    cli::Ui,
+    config::FILE_NAME,
+    git::Repo,
+    setup::{self, Given},
+};
+
+/// Write .harness.toml for a prompt and its labelled data, or for an agent's files
+///
+/// What is not given is inferred, and shown. No other file is changed.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    given: Given,
+    /// Replace the config that is here
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let root = ui.folder()?;
+    let path = root.join(FILE_NAME);
+    Repo::open(&root)?;
+    if path.symlink_metadata().is_ok() && !args.force {
+        return Err(Error::input(format!("there is a {FILE_NAME} here already"))
+            .hint("edit it, or replace it with --force"));
+    }
+    let draft = setup::infer(&root, &args.given)?;
+    fs::write(&path, draft.to_string()).at(&path)?;
+    let next = match args.given.data {
+        Some(_) => "`git harness check` tries one case, and `git harness run` runs a round",
+        None => {
+            "`git harness tasks add --commit SHA --test CMD` makes a task of a past fix; then `git harness run`"
+        }
+    };
+    ui.show(&draft, || {
+        let remarks: String = draft.remarks.iter().map(|remark| format!("{remark}\n")).collect();
+        format!("Wrote {FILE_NAME}:\n\n{draft}\n{remarks}Next: {next}.")
+    });
+    Ok(())
+}

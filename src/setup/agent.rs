@@ -1,0 +1,133 @@
+//! Recognising the files that an agent CLI already loads. They stay where they are.
+
+use walkdir::WalkDir;
+
+use super::{Draft, Given};
+use crate::{
+    base::{Error, Result},
+    cases::tasks::INSTRUCTION,
+    config::AgentName::{self, Builtin, Claude, Codex, Opencode},
+};
+
+/// What shows that a repo is set up for an agent, the most telling first.
+const SIGNS: [(&str, AgentName); 8] = [
+    (".opencode", Opencode),
+    ("opencode.json", Opencode),
+    ("CLAUDE.md", Claude),
+    (".codex", Codex),
+    (".claude", Claude),
+    (".agents", Codex),
+    ("AGENTS.md", Codex),
+    ("prompt.md", Builtin),
+];
+
+/// Where an agent keeps each component. These are listed even if they are empty, so that editors can fill them.
+fn own_places(agent: AgentName) -> &'static [(&'static str, &'static str)] {
+    match agent {
+        Claude => &[
+            ("skills", ".claude/skills"),
+            ("subagents", ".claude/agents"),
+            ("scripts", ".claude/scripts"),
+            ("plugins", ".claude/settings.json"),
+            ("plugins", ".claude/hooks"),
+        ],
+        Codex => &[
+            ("skills", ".agents/skills"),
+            ("subagents", ".codex/agents"),
+            ("scripts", ".agents/scripts"),
+            ("plugins", ".codex/hooks.json"),
+            ("plugins", ".codex/hooks"),
+        ],
+        Opencode => &[
+            ("skills", ".opencode/skills"),
+            ("subagents", ".opencode/agents"),
+            ("scripts", ".opencode/scripts"),
+            ("plugins", ".opencode/plugins"),
+            ("plugins", ".opencode/hooks.json"),
+            ("plugins", ".opencode/hooks"),
+        ],
+        Builtin => &[
+            ("skills", ".agents/skills"),
+            ("subagents", ".agents/agents"),
+            ("scripts", ".agents/scripts"),
+            ("plugins", ".agents/hooks"),
+        ],
+    }
+}
+
+/// Listed if they exist, with the agents that can use them.
+const OTHER_PLACES: [(&str, &str, &[AgentName]); 9] = [
+    ("memory", ".claude/rules", &[Claude, Builtin]),
+    ("skills", ".claude/skills", &[Codex, Opencode, Builtin]),
+    ("skills", ".agents/skills", &[Claude, Opencode]),
+    ("skills", ".codex/skills", &[Codex, Builtin]),
+    ("skills", ".opencode/skills", &[Builtin]),
+    ("subagents", ".claude/agents", &[Builtin]),
+    ("scripts", ".opencode/tools", &[Opencode]),
+    ("plugins", ".claude/settings.json", &[Builtin]),
+    ("plugins", ".claude/hooks", &[Builtin]),
+];
+
+/// The file in which an agent looks for its instructions.
+pub fn instructions(agent: Option<AgentName>) -> &'static str {
+    if agent == Some(Claude) { "CLAUDE.md" } else { "AGENTS.md" }
+}
+
+/// Picks the agent and lists its components. Where no prompt was given, it adds the agent's own.
+pub fn infer(draft: &mut Draft, given: &Given, prompts: &mut Vec<String>) -> Result<AgentName> {
+    let root = draft.root.clone();
+    let exists = |path: &&str| root.join(path).exists();
+    let sign = SIGNS.into_iter().find(|(path, _)| exists(path));
+    let (agent, why) = match (given.agent, sign) {
+        (Some(agent), _) => (agent, String::new()),
+        (None, Some((path, agent))) if agent != Builtin => (agent, format!("there is {path}")),
+        _ if given.model.is_some() && (sign.is_some() || !prompts.is_empty() || given.tasks.is_some()) => {
+            (Builtin, "it needs only a model".into())
+        }
+        _ => {
+            return Err(Error::input(
+                "there is no data to improve a prompt on, and no agent's files are here",
+            )
+            .hint(
+                "give --prompt FILE --data FILE --model PROVIDER/NAME, or --agent claude, codex or opencode",
+            ));
+        }
+    };
+    if agent == Builtin && given.model.is_none() {
+        return Err(Error::input("the built-in agent needs a model").hint("add --model PROVIDER/NAME"));
+    }
+    draft.set("executor", "agent", agent.name(), why);
+    if prompts.is_empty() {
+        let names = [instructions(Some(agent)), ".claude/CLAUDE.md", "AGENTS.md", "CLAUDE.md"];
+        // CLAUDE.md is often a link to AGENTS.md, and the text is what gets edited.
+        let found = names.into_iter().find_map(|name| root.join(name).canonicalize().ok());
+        prompts.extend(found.map(|path| draft.relative(&path.to_string_lossy())));
+    }
+    for component in ["memory", "skills", "subagents", "scripts", "plugins"] {
+        let others = OTHER_PLACES.iter().filter(|(_, path, agents)| agents.contains(&agent) && exists(path));
+        let places = own_places(agent).iter().copied().chain(others.map(|&(kind, path, _)| (kind, path)));
+        let paths = places.filter(|(kind, path)| *kind == component && !root.join(path).is_symlink());
+        let paths: Vec<&str> = paths.map(|(_, path)| path).collect();
+        if !paths.is_empty() {
+            let why =
+                if paths.iter().any(exists) { "found here" } else { "none yet; the editors may add some" };
+            draft.set("harness", component, paths, why);
+        }
+    }
+    Ok(agent)
+}
+
+pub fn tasks(draft: &mut Draft, given: &Given) {
+    // A tasks/ folder that holds no task is the project's own code. As data it would be hidden from the agent.
+    let is_free = |folder: &&str| {
+        let mut files = WalkDir::new(draft.root.join(folder)).min_depth(1).into_iter().flatten().peekable();
+        files.peek().is_none() || files.any(|file| file.file_name() == INSTRUCTION)
+    };
+    match &given.tasks {
+        Some(folder) => draft.set("data", "tasks", draft.relative(folder), ""),
+        None => {
+            let folder = Some("tasks/").filter(is_free).unwrap_or("harness-tasks/");
+            draft.set("data", "tasks", folder, "one folder per task; `git harness tasks add` makes them");
+        }
+    }
+}

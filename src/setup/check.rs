@@ -1,0 +1,381 @@
+//! All that can be known before a round is paid for, with the fix for each problem.
+
+use std::rc::Rc;
+
+use futures_util::TryStreamExt;
+use serde::Serialize;
+
+use crate::{
+    agent,
+    base::{Error, Kind, Result, text},
+    cases::{Case, Cases, Census, label},
+    editor::Editor,
+    executor::Executor,
+    harness::{Component, Harness},
+    probe::Bench,
+    record::{Failure, Files, Ran, Split},
+    score::{Grade, Metric, Scorer, fewest_changes},
+    services::Services,
+    validate::{Author, Rule, Validator, Violation},
+};
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub harness: Option<HarnessFacts>,
+    pub data: Option<DataFacts>,
+    pub score: Option<ScoreFacts>,
+    pub executor: Option<String>,
+    pub editor: Option<String>,
+    pub sample: Option<Sample>,
+    pub violations: Vec<Violation>,
+    /// What would stop a round.
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+    /// How the command should end.
+    #[serde(skip)]
+    pub failed: Option<Kind>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub problem: String,
+    pub fix: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct HarnessFacts {
+    pub files: usize,
+    pub chars: usize,
+    pub max_chars: usize,
+}
+
+#[derive(Serialize)]
+pub struct DataFacts {
+    pub cases: usize,
+    pub items: usize,
+    pub train: usize,
+    pub holdout: usize,
+    pub classes: Vec<(String, usize)>,
+    pub digest: String,
+    #[serde(flatten)]
+    pub census: Census,
+    #[serde(skip)]
+    pub class_summary: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct ScoreFacts {
+    pub metric: Metric,
+    pub positive: Vec<String>,
+    pub preference: bool,
+    pub smallest_gain: Option<f64>,
+    pub fewest_changes: usize,
+}
+
+/// One training case, as it is sent and as its reply is read.
+#[derive(Default, Serialize)]
+pub struct Sample {
+    pub case: String,
+    pub request: String,
+    pub labels: Vec<String>,
+    pub reply: Option<String>,
+    pub answers: Option<Vec<String>>,
+    pub failure: Option<Failure>,
+    pub repaired: bool,
+    pub score: Option<f64>,
+    pub feedback: Option<String>,
+}
+
+/// "2 classes: routine 90, urgent 10."
+pub fn class_summary(cases: &Cases) -> Option<String> {
+    let shown = |(class, count): &(&str, usize)| format!("{} {count}", text::line(class, 40));
+    let counts = cases.class_counts();
+    let listed = match &counts[..] {
+        [] => return None,
+        [most, .., fewest] if counts.len() > 8 => format!("from {} down to {}", shown(most), shown(fewest)),
+        all => all.iter().map(shown).collect::<Vec<_>>().join(", "),
+    };
+    Some(format!("{} {}: {listed}.", counts.len(), if counts.len() == 1 { "class" } else { "classes" }))
+}
+
+impl Report {
+    /// With `call`, one row is really run.
+    pub async fn new(services: &Rc<Services>, call: bool) -> Result<Self> {
+        let (project, mut report) = (&services.project, Self::default());
+        let harness = project.working_harness()?;
+        let cases = report.note(Cases::load(project)).map(Rc::new);
+        let rules = report.check_harness(services, &harness, cases.as_deref()).await;
+        report.note(rules);
+        let executor = report.note(Executor::new(services, &project.config.executor));
+        report.executor = executor.as_ref().map(Executor::name);
+        report.editor = report.note(Editor::new(services)).map(|editor| editor.name());
+        let Some(cases) = cases else { return Ok(report) };
+        report.check_data(&cases, project.config.data.holdout);
+        let Some(scorer) = report.note(Scorer::new(services, &cases)) else { return Ok(report) };
+        report.check_power(services, &cases, &scorer);
+        if executor.is_some() {
+            let bench = Bench::with(services, cases, &project.config.executor)?;
+            let tried = report.try_one(&bench, &harness, call).await;
+            report.note(tried);
+        }
+        Ok(report)
+    }
+
+    /// Keeps an error as a problem, so that the other checks still run.
+    fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.fail(error)).ok()
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.failed = self.failed.filter(|kind| *kind == Kind::Input).or(Some(error.kind));
+        if self.problems.iter().all(|known| known.problem != error.message) {
+            self.problems.push(Problem { problem: error.message, fix: error.hint });
+        }
+    }
+
+    fn warn(&mut self, problem: impl Into<String>, fix: impl Into<String>) {
+        self.warnings.push(Problem { problem: problem.into(), fix: Some(fix.into()) });
+    }
+
+    async fn check_harness(
+        &mut self,
+        services: &Services,
+        harness: &Harness,
+        cases: Option<&Cases>,
+    ) -> Result<()> {
+        let project = &services.project;
+        let (config, layout, files) = (&project.config, &project.layout, &harness.files);
+        let validator = Validator::new(project, cases)?;
+        let head = project.repo.resolve("HEAD").map(|head| project.harness_at(head)).transpose()?;
+        let committed = head.map(|head| head.files).unwrap_or_default();
+        let max_chars = validator.max_chars(if committed.is_empty() { files } else { &committed });
+        self.harness = Some(HarnessFacts { files: files.len(), chars: layout.size(files), max_chars });
+        if files.is_empty() && config.executor.agent.is_none() {
+            self.fail(
+                Error::input("no file matches the paths under [harness]")
+                    .hint("correct them; files that git ignores do not count"),
+            );
+        }
+        for (path, _) in layout.always_on_files(files).into_iter().filter(|(_, file)| file.as_str().is_none())
+        {
+            self.warn(
+                format!("{path} is a link or is not UTF-8, so it is not sent"),
+                "save it as UTF-8, or name the link's target",
+            );
+        }
+        if committed != *files {
+            self.warn(
+                "the harness has uncommitted changes, and a round starts from the last commit",
+                "commit them",
+            );
+        }
+        if !committed.is_empty() {
+            self.violations = validator.check_all(Author::Person, &committed, files).await?.violations;
+            self.failed = self.failed.or((!self.violations.is_empty()).then_some(Kind::Refused));
+        }
+        // What is committed breaks no rule by being there, but a held-out case in the prompt still inflates a figure.
+        for found in validator.check(Author::Person, &Files::default(), files).violations {
+            if found.rule != Rule::Size && !self.violations.contains(&found) {
+                let line = found.line.map(|line| format!(":{line}")).unwrap_or_default();
+                self.warn(format!("{}{line}: {}", found.path, found.problem), found.remedy);
+            }
+        }
+        for entry in validator.idle_protections(files) {
+            self.warn(
+                format!("{entry:?} matches nothing, so it protects nothing"),
+                "correct it under [harness]",
+            );
+        }
+        for line in config.executor.agent.iter().flat_map(|&agent| agent::unexpressed(agent, layout, files)) {
+            self.warn(line, "rewrite it in a form that this agent loads, or leave it out of [harness]");
+        }
+        if config.executor.is_plain_model() {
+            let unused: std::collections::BTreeSet<_> = files
+                .keys()
+                .filter_map(|path| layout.component(path))
+                .filter(|kind| !kind.is_always_on())
+                .collect();
+            for kind in unused.into_iter().map(Component::name) {
+                self.warn(
+                    format!("a plain model cannot use {kind}"),
+                    r#"set agent = "builtin" under [executor]"#,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_data(&mut self, cases: &Cases, share: f64) {
+        let census = &cases.census;
+        for (places, what, fix) in [
+            (&census.unlabelled, "left out for a missing label", "label them, or remove them"),
+            (&census.without_input, "left out for an empty input", "fill them in, or remove them"),
+            (
+                &census.duplicates,
+                "the same as an earlier one",
+                "they count twice but stay on one side; remove them if that is not meant",
+            ),
+            (
+                &census.conflicts,
+                "with the input of an earlier one and another label",
+                "no harness can get both right; settle the label",
+            ),
+            (
+                &census.moved_to_holdout,
+                "moved to the held-out side, where the same input is",
+                "remove them from the training rows",
+            ),
+            (
+                &census.system_messages,
+                "with a system message, which the harness replaces",
+                "move what matters of it into the prompt",
+            ),
+        ] {
+            if places.count > 0 {
+                let more = if places.count > places.first.len() { ", ..." } else { "" };
+                self.warn(
+                    format!(
+                        "{} {what} ({}{more})",
+                        text::count(places.count, "record"),
+                        places.first.join(", ")
+                    ),
+                    fix,
+                );
+            }
+        }
+        let counts = cases.class_counts();
+        for (rare, _) in counts.iter().filter(|(_, count)| *count <= 2).take(100) {
+            let alike = |(class, count): &&(&str, usize)| {
+                *count > 2
+                    && rare.len() > 3
+                    && strsim::osa_distance(&label::key(class), &label::key(rare)) == 1
+            };
+            if let Some((class, _)) = counts.iter().find(alike) {
+                self.warn(
+                    format!("the rare label {rare:?} looks like {class:?}"),
+                    "correct it if it is a slip",
+                );
+            }
+        }
+        let [train, holdout] = [Split::Train, Split::Holdout].map(|split| cases.side(split).len());
+        if train == 0 {
+            self.fail(
+                Error::input("every case is held out, so the editors would have no evidence")
+                    .hint("add cases, or lower [data] holdout"),
+            );
+        } else if holdout == 0 && share == 0.0 {
+            self.warn(
+                "no case is held out, so every figure is fitted to the cases that it is taken on",
+                "set [data] holdout = 0.4",
+            );
+        }
+        self.data = Some(DataFacts {
+            cases: cases.all.len(),
+            items: cases.all.iter().map(|case| case.expected.len()).sum(),
+            train,
+            holdout,
+            classes: counts.into_iter().map(|(class, count)| (class.to_owned(), count)).collect(),
+            digest: cases.digest.to_string(),
+            census: census.clone(),
+            class_summary: class_summary(cases),
+        });
+    }
+
+    fn check_power(&mut self, services: &Services, cases: &Cases, scorer: &Scorer) {
+        let config = &services.project.config;
+        let (alpha, held_out) = (config.adopt.alpha, cases.side(Split::Holdout));
+        let positives = held_out.iter().filter(|&&at| scorer.stratum(&cases.all[at]).is_some()).count();
+        let fewest = fewest_changes(alpha);
+        let fix = "add cases; until then `git harness adopt LABEL` takes a winner as unproven";
+        if held_out.len() < fewest && config.data.holdout > 0.0 {
+            self.warn(
+                format!(
+                    "with {} held out, no gain can be proven: that takes {fewest}",
+                    text::count(held_out.len(), "case")
+                ),
+                fix,
+            );
+        } else if scorer.objective().needs_positive() && positives < fewest && !held_out.is_empty() {
+            self.warn(format!("only {positives} of the held-out cases hold a positive label, too few to prove a gain in recall"), fix);
+        }
+        // A win is worth half a point of preference more than a tie.
+        let scale = if scorer.is_preference() { 0.5 } else { 1.0 };
+        self.score = Some(ScoreFacts {
+            metric: scorer.objective(),
+            positive: scorer.positive().into_iter().map(Into::into).collect(),
+            preference: scorer.is_preference(),
+            smallest_gain: scorer.smallest_gain(cases, alpha).map(|gain| gain * scale),
+            fewest_changes: fewest,
+        });
+    }
+
+    async fn try_one(&mut self, bench: &Bench, harness: &Harness, call: bool) -> Result<()> {
+        let training = bench.cases.all.iter().filter(|case| case.split == Split::Train);
+        let Some(case) = training.min_by_key(|case| case.key) else { return Ok(()) };
+        let request = bench.executor.preview(harness, case)?;
+        let sample =
+            Sample { case: case.id.clone(), request, labels: case.expected.clone(), ..Sample::default() };
+        let sample = self.sample.insert(sample);
+        // A task can take an agent an hour.
+        if !call || case.task().is_some() {
+            return Ok(());
+        }
+        let unavailable = |why| {
+            Error::stopped(why).hint("check that the service is up and that the config names it rightly")
+        };
+        // Never from the cache: the point is to see that the key and the endpoint work now.
+        let attempt = match bench.executor.run(harness, vec![(case, CHECK_TRIAL)]).try_next().await? {
+            Some((_, Ran::Done(attempt))) => attempt,
+            Some((_, Ran::Unavailable(why))) => return Err(unavailable(why)),
+            None => return Ok(()),
+        };
+        sample.reply = Some(attempt.reply.clone());
+        let grade = match bench.scorer.grade(case, &attempt, None).await? {
+            Ran::Done(grade) => grade,
+            Ran::Unavailable(why) => return Err(unavailable(why)),
+        };
+        let Grade { answers, failure, repaired, score, feedback, .. } = grade;
+        (sample.answers, sample.failure, sample.repaired, sample.score, sample.feedback) =
+            (answers, failure, repaired, Some(score), feedback);
+        match failure {
+            Some(Failure::Crashed) => {
+                let detail = attempt.detail.unwrap_or_default();
+                self.fail(
+                    Error::input(format!("the executor crashed: {detail}"))
+                        .hint("run its command by hand on this input"),
+                );
+            }
+            Some(failure) => self.warn(
+                format!("the reply is unparsed: {}", failure.describe()),
+                remedy(failure, &attempt.reply, case),
+            ),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// No probe reads it, so that checking again never changes a stored reply.
+const CHECK_TRIAL: u32 = u32::MAX - 1;
+
+fn remedy(failure: Failure, reply: &str, case: &Case) -> String {
+    match failure {
+        Failure::UnknownLabel if reply.contains('{') => {
+            r#"point [score] answer at the label, such as "$.label", or translate it with [score] map"#.into()
+        }
+        Failure::UnknownLabel => {
+            "name the labels in the prompt, or set [score] pattern, map or classes".into()
+        }
+        Failure::NoAnswer | Failure::NotJson => {
+            "make [score] answer or pattern fit the reply that the prompt asks for".into()
+        }
+        Failure::ItemCount => format!(
+            "[score] answer must find {}, as \"$.items[*].label\" would",
+            text::count(case.expected.len(), "answer")
+        ),
+        Failure::CutOff => "raise the output limit under [executor] params".into(),
+        Failure::TooLong => "use a model with a longer context".into(),
+        Failure::Timeout => "raise [executor] timeout".into(),
+        _ => "if [score] is right, this is the harness's fault, and a round can mend it".into(),
+    }
+}

@@ -1,0 +1,265 @@
+//! Which columns are the input and the label, going by their names and their values.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Draft, Given};
+use crate::{
+    base::{Error, Result, text},
+    cases::{
+        columns::{self, Columns},
+        field::{as_text, find_name, name_key},
+        label,
+        table::Table,
+    },
+};
+
+pub const AFTER_HASHES: &str = "#### (.+)";
+
+/// The most telling first.
+const LABELS: [&str; 26] = [
+    "label",
+    "labels",
+    "gold",
+    "ground truth",
+    "expected",
+    "target",
+    "answer",
+    "category",
+    "class",
+    "intent",
+    "sentiment",
+    "verdict",
+    "output",
+    "result",
+    "rating",
+    "stars",
+    "star",
+    "y",
+    "标签",
+    "标注",
+    "答案",
+    "类别",
+    "分类",
+    "结果",
+    "判定",
+    "评分",
+];
+const INPUTS: [&str; 8] = ["messages", "input", "text", "message", "content", "文本", "内容", "输入"];
+const CONTEXTS: [&str; 7] = ["context", "title", "subject", "question", "上下文", "标题", "背景"];
+/// Such a column may give the label away.
+const REASONS: [&str; 17] = [
+    "reason",
+    "reasoning",
+    "rationale",
+    "explanation",
+    "why",
+    "note",
+    "notes",
+    "solution",
+    "thought",
+    "analysis",
+    "annotator",
+    "理由",
+    "原因",
+    "备注",
+    "解释",
+    "分析",
+    "依据",
+];
+
+fn has_word(name: &str, words: &[&str]) -> bool {
+    let name = name_key(name);
+    let within = |word: &&str| {
+        if word.is_ascii() { name.split([' ', '.']).any(|part| part == *word) } else { name.contains(*word) }
+    };
+    words.contains(&name.as_str()) || words.iter().any(within)
+}
+
+pub fn is_label(name: &str) -> bool {
+    has_word(name, &LABELS) && !is_reason(name)
+}
+
+pub fn is_reason(name: &str) -> bool {
+    has_word(name, &REASONS)
+}
+
+pub fn is_id(name: &str) -> bool {
+    has_word(name, &["id", "idx", "index", "uid", "uuid", "编号", "序号", "单号"])
+}
+
+fn cells<'a>(table: &'a Table, column: &'a str) -> impl Iterator<Item = &'a Value> {
+    table.rows.iter().map(move |(_, row)| &row[column]).filter(|value| !as_text(value).trim().is_empty())
+}
+
+fn distinct(table: &Table, column: &str) -> usize {
+    cells(table, column).map(as_text).collect::<HashSet<_>>().len()
+}
+
+/// Sets the keys of `[data]`, and gives the label's name.
+pub fn infer(draft: &mut Draft, given: &Given, prompt: &str, lists_answers: bool) -> Result<String> {
+    draft.set_given("data", "input", given.input.as_deref());
+    if !given.label.is_empty() {
+        draft.set_one_or_many("data", "label", &given.label, "");
+    }
+    draft.set_given("data", "group", given.group.as_deref());
+    draft.set_given("data", "sheet", given.sheet.as_deref());
+    draft.set_given("data", "encoding", given.encoding.as_deref());
+    let config = draft.config()?;
+    let path = config.data.path.as_deref().unwrap_or_default();
+    let table = Table::read(&config.root, path, &config.data, &Columns::wanted(&config)?)?;
+    if let (Some(sheet), None) = (&table.source.sheet, &given.sheet) {
+        draft.set("data", "sheet", sheet.as_str(), "where the rows are");
+    }
+    let label = match given.label.first() {
+        Some(label) => label.clone(),
+        None => {
+            let (label, why) = label_of(&table).ok_or_else(|| unclear(&table, "label"))?;
+            draft.set("data", "label", label.as_str(), why);
+            label
+        }
+    };
+    if let Some(column) = find_name(table.columns.iter(), &label)
+        && cells(&table, column)
+            .all(|cell| as_text(cell).trim().lines().last().is_some_and(|line| line.starts_with("#### ")))
+    {
+        draft.set("data", "label_pattern", AFTER_HASHES, "the label ends a worked solution");
+    }
+
+    let has_items =
+        table.rows.iter().any(|(_, row)| label::items(&row[&label]).len() > 1) || label.contains('[');
+    let mut taken: Vec<String> = given.label.iter().chain([&label]).chain(&given.group).cloned().collect();
+    let ids: Vec<&String> = table
+        .columns
+        .iter()
+        .filter(|name| is_id(name) && cells(&table, name).count() == table.rows.len())
+        .collect();
+    let is_unique = |name: &str| distinct(&table, name) == table.rows.len();
+    let repeating = ids.iter().filter(|name| !is_unique(name)).max_by_key(|name| distinct(&table, name));
+    if let Some(group) =
+        repeating.filter(|_| lists_answers && !has_items && given.group.is_none() && given.label.len() < 2)
+    {
+        draft.set(
+            "data",
+            "group",
+            group.as_str(),
+            "it repeats, and the prompt's example lists several answers",
+        );
+        taken.push(group.to_string());
+    } else if let Some(id) = ids.iter().find(|name| is_unique(name) && given.group.is_none()) {
+        draft.set("data", "id", id.as_str(), "unique in each row");
+        taken.push(id.to_string());
+    }
+    if let Some(column) = table.columns.iter().find(|name| is_side(&table, name)) {
+        draft.set("data", "holdout_column", column.as_str(), "it says train or test");
+        taken.push(column.clone());
+    }
+    if given.input.is_none() {
+        input(draft, &table, &label, &taken, prompt)?;
+    }
+    Ok(label.rsplit('.').next().unwrap_or_default().to_owned())
+}
+
+fn unclear(table: &Table, part: &str) -> Error {
+    Error::input(format!(
+        "which column of {} is the {part}? It has {}",
+        table.source.path,
+        text::line(&table.columns.join(", "), 400)
+    ))
+    .hint(format!("name it with --{part} COLUMN"))
+}
+
+fn is_side(table: &Table, column: &str) -> bool {
+    let sides = || cells(table, column).map(|cell| columns::names_holdout(&as_text(cell)));
+    has_word(column, &["split", "holdout", "subset", "划分"])
+        && sides().all(|side| side.is_some())
+        && [true, false].into_iter().all(|held_out| sides().any(|side| side == Some(held_out)))
+}
+
+fn label_of(table: &Table) -> Option<(String, &'static str)> {
+    let by_name = |names: Vec<&String>| {
+        let exact = LABELS.iter().find_map(|name| find_name(names.iter().copied(), name));
+        exact.or(names.iter().copied().find(|name| is_label(name))).cloned()
+    };
+    if let Some(column) = by_name(table.columns.iter().collect()) {
+        return Some((column, "by its name"));
+    }
+    for column in &table.columns {
+        let Some(cell) = cells(table, column).next() else { continue };
+        let last = cell.as_array().and_then(|items| items.last());
+        if last.is_some_and(|message| message["role"] == "assistant") {
+            return Some((format!("{column}[-1].content"), "the assistant's last message"));
+        }
+        if let Some(field) =
+            last.unwrap_or(cell).as_object().and_then(|fields| by_name(fields.keys().collect()))
+        {
+            return Some((
+                format!("{column}{}.{field}", if last.is_some() { "[*]" } else { "" }),
+                "by its name",
+            ));
+        }
+    }
+    let is_classes = |name: &&String| {
+        !is_id(name) && !is_side(table, name) && (2..=table.rows.len() / 2).contains(&distinct(table, name))
+    };
+    match table.columns.iter().filter(is_classes).collect::<Vec<_>>()[..] {
+        [only] => Some((only.clone(), "the only column whose values repeat")),
+        _ => None,
+    }
+}
+
+/// Whether a column is the label under another name: its values repeat, and each has one label.
+fn mirrors(table: &Table, column: &str, label: &str) -> bool {
+    let mut labels = HashMap::new();
+    let fixed = table
+        .rows
+        .iter()
+        .all(|(_, row)| *labels.entry(as_text(&row[column])).or_insert(&row[label]) == &row[label]);
+    fixed && labels.len() <= distinct(table, label) * 2 && labels.len() * 2 <= table.rows.len()
+}
+
+fn input(draft: &mut Draft, table: &Table, label: &str, taken: &[String], prompt: &str) -> Result<()> {
+    let in_prompt = columns::placeholders(prompt, &table.columns);
+    let free: Vec<&String> =
+        table.columns.iter().filter(|name| find_name(taken.iter(), name).is_none()).collect();
+    let is_text = |cell: &Value| !cell.is_boolean() && label::number(&as_text(cell)).is_none();
+    let only_holds_label = |name: &str| label.starts_with(&format!("{name}.")) && free.len() > 1;
+    let safe = |name: &&String| {
+        !is_id(name)
+            && !is_label(name)
+            && !is_reason(name)
+            && !only_holds_label(name)
+            && cells(table, name).any(is_text)
+            && !mirrors(table, name, label)
+    };
+    let mut sent: Vec<&String> =
+        if free.len() == 1 { free.clone() } else { free.iter().copied().filter(safe).collect() };
+    if sent.iter().any(|name| find_name(in_prompt.iter(), name).is_none()) {
+        sent.retain(|name| find_name(in_prompt.iter(), name).is_none());
+    }
+    if let Some(main) = INPUTS.iter().find_map(|name| find_name(sent.iter().copied(), name)) {
+        let holds_items = |name: &str| label.starts_with(&format!("{name}["));
+        sent.retain(|name| *name == main || holds_items(name) || CONTEXTS.contains(&name_key(name).as_str()));
+    }
+    let variable = |name: &String| name.replace([' ', '-'], "_");
+    let is_variable = |name: &String| {
+        name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    match sent[..] {
+        [only] => draft.set("data", "input", only.as_str(), "sent as it is"),
+        [_, ..] if sent.iter().all(|name| is_variable(&variable(name))) => {
+            let lines: Vec<String> =
+                sent.iter().map(|name| format!("{name}: {{{{ {} }}}}", variable(name))).collect();
+            draft.set("data", "input", lines.join("\n"), "the columns that hold text");
+        }
+        _ => return Err(unclear(table, "input")),
+    }
+    let unsent =
+        free.into_iter().filter(|name| !sent.contains(name) && find_name(in_prompt.iter(), name).is_none());
+    let unsent: Vec<&str> = unsent.map(String::as_str).collect();
+    if !unsent.is_empty() {
+        draft.remarks.push(format!("Not sent to the model: {}.", text::line(&unsent.join(", "), 200)));
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! A config being written, with the reason for each setting that was inferred.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+use toml::Value;
+
+use crate::{
+    base::{Result, text},
+    config::Config,
+};
+
+/// In the order written. A table with a comment is written even when it is empty.
+const TABLES: [(&str, &str); 5] = [
+    ("harness", "The files that the editors may improve."),
+    ("data", "The cases. Editors never see the held-out ones, which decide what is adopted."),
+    ("score", ""),
+    ("executor", "What runs the harness. Unless there is an [editor], it also edits it."),
+    ("editor", ""),
+];
+
+#[derive(Serialize)]
+pub struct Draft {
+    #[serde(skip)]
+    pub(super) root: PathBuf,
+    pub settings: Vec<Setting>,
+    pub remarks: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub table: &'static str,
+    pub key: &'static str,
+    pub value: Value,
+    /// Empty for what the user said.
+    pub why: String,
+}
+
+impl Draft {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), settings: Vec::new(), remarks: Vec::new() }
+    }
+
+    pub(super) fn set(
+        &mut self,
+        table: &'static str,
+        key: &'static str,
+        value: impl Into<Value>,
+        why: impl AsRef<str>,
+    ) {
+        self.settings.push(Setting { table, key, value: value.into(), why: text::line(why.as_ref(), 200) });
+    }
+
+    pub(super) fn set_given(
+        &mut self,
+        table: &'static str,
+        key: &'static str,
+        value: Option<impl Into<Value>>,
+    ) {
+        if let Some(value) = value {
+            self.set(table, key, value, "");
+        }
+    }
+
+    pub(super) fn set_one_or_many(
+        &mut self,
+        table: &'static str,
+        key: &'static str,
+        values: &[String],
+        why: &str,
+    ) {
+        match values {
+            [one] => self.set(table, key, one.as_str(), why),
+            many => self.set(table, key, many.to_vec(), why),
+        }
+    }
+
+    pub(super) fn has(&self, table: &str, key: &str) -> bool {
+        self.settings.iter().any(|setting| (setting.table, setting.key) == (table, key))
+    }
+
+    /// A path as the config should hold it, so that it works in a teammate's clone.
+    pub(super) fn relative(&self, path: &str) -> String {
+        let path = Path::new(path);
+        let inside = path.strip_prefix(&self.root).or(path.strip_prefix(".")).unwrap_or(path);
+        inside.to_string_lossy().into_owned()
+    }
+
+    pub(super) fn config(&self) -> Result<Config> {
+        Config::parse(self.to_string().as_bytes(), &self.root)
+    }
+}
+
+impl fmt::Display for Draft {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "# Settings for `git harness`. Paths are relative to this file.")?;
+        for (table, about) in TABLES {
+            let mut settings: Vec<_> =
+                self.settings.iter().filter(|setting| setting.table == table).collect();
+            settings.sort_by_key(|setting| {
+                !["prompt", "path", "input", "answer", "pattern", "reason"].contains(&setting.key)
+            });
+            match about {
+                "" if settings.is_empty() => continue,
+                "" => writeln!(f, "\n[{table}]")?,
+                _ => writeln!(f, "\n# {about}\n[{table}]")?,
+            }
+            for setting in settings {
+                writeln!(f, "{setting}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // A JSON string is also a TOML string, and it stays on one line.
+        let value = match self.value.as_str().filter(|text| text.contains('\n')) {
+            Some(text) => serde_json::Value::from(text).to_string(),
+            None => self.value.to_string(),
+        };
+        write!(f, "{} = {value}", self.key)?;
+        if self.why.is_empty() { Ok(()) } else { write!(f, "  # {}", self.why) }
+    }
+}

@@ -1,0 +1,210 @@
+//! Getting started: writing a config from what is there, and checking one.
+
+mod agent;
+mod answer;
+pub mod check;
+mod columns;
+mod draft;
+
+use std::path::Path;
+
+pub use draft::Draft;
+
+use crate::{
+    base::{Error, Result, text},
+    cases::Cases,
+    config::{AgentName, Config, Metric},
+    harness::Project,
+    model::Provider,
+    record::Split,
+    score::Scheme,
+    validate::{default_cap, example_sections},
+};
+
+const USUAL_PROMPTS: [&str; 4] = ["prompt.md", "prompt.txt", "system.md", "system_prompt.md"];
+/// A class this many times as frequent as another makes accuracy a poor guide.
+const IMBALANCE: usize = 2;
+
+/// What the user said. All else is inferred.
+#[derive(Default, clap::Args)]
+pub struct Given {
+    /// The system prompt; repeat it for several files [default: prompt.md, or an agent's CLAUDE.md or AGENTS.md]
+    #[arg(long, value_name = "FILE")]
+    pub prompt: Vec<String>,
+    /// Labelled rows: CSV, TSV, JSON Lines, JSON or xlsx. Without it, the cases are tasks for an agent
+    #[arg(long, value_name = "FILE")]
+    pub data: Option<String>,
+    /// The folder of tasks [default: tasks/]
+    #[arg(long, value_name = "FOLDER", conflicts_with = "data")]
+    pub tasks: Option<String>,
+    /// The model that runs the harness, as PROVIDER/NAME
+    #[arg(long)]
+    pub model: Option<String>,
+    /// The agent that runs the harness: builtin, claude, codex or opencode
+    #[arg(long, value_parser = named::<AgentName>)]
+    pub agent: Option<AgentName>,
+    /// Another endpoint for the model's protocol
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The environment variable that holds that endpoint's key
+    #[arg(long, value_name = "NAME")]
+    pub api_key_env: Option<String>,
+    /// The model that edits the harness, at its provider's own endpoint [default: the same model or agent]
+    #[arg(long, value_name = "MODEL")]
+    pub editor: Option<String>,
+    /// The input column, or a template of columns
+    #[arg(long, requires = "data", value_name = "COLUMN")]
+    pub input: Option<String>,
+    /// The label column; repeat it for one label per column
+    #[arg(long, requires = "data", value_name = "COLUMN")]
+    pub label: Vec<String>,
+    /// The column shared by the rows of one record
+    #[arg(long, requires = "data", value_name = "COLUMN")]
+    pub group: Option<String>,
+    /// The sheet, or the JSON key, that holds the rows
+    #[arg(long, requires = "data")]
+    pub sheet: Option<String>,
+    /// The data's text encoding
+    #[arg(long, requires = "data")]
+    pub encoding: Option<String>,
+    /// A JSONPath to the answer in a reply
+    #[arg(long, requires = "data", value_name = "PATH")]
+    pub answer: Option<String>,
+    /// Count a reply that needs repair as unparsed
+    #[arg(long, requires = "data")]
+    pub strict: bool,
+    /// The class that F1 is about; repeat it for several
+    #[arg(long, requires = "data", value_name = "CLASS", allow_negative_numbers = true)]
+    pub positive: Vec<String>,
+    /// What to improve, such as accuracy, f1 or macro_f1
+    #[arg(long, value_parser = named::<Metric>)]
+    pub metric: Option<Metric>,
+}
+
+fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+/// A config for the folder `root`. It has been loaded, data and all, before it is returned.
+pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
+    let mut draft = Draft::new(root);
+    let mut prompts: Vec<String> = given.prompt.iter().map(|path| draft.relative(path)).collect();
+    if let Some(missing) = prompts.iter().find(|path| !root.join(path).is_file()) {
+        return Err(
+            Error::input(format!("there is no file {missing}")).hint("give --prompt a file that exists")
+        );
+    }
+    let agent = match given.data.is_none() || given.agent.is_some() {
+        true => Some(agent::infer(&mut draft, given, &mut prompts)?),
+        false => None,
+    };
+    if prompts.is_empty() {
+        prompts.extend(USUAL_PROMPTS.into_iter().find(|name| root.join(name).is_file()).map(String::from));
+    }
+    if prompts.is_empty() && agent.is_none() {
+        return Err(
+            Error::input("there is no prompt.md here").hint("name the system prompt with --prompt FILE")
+        );
+    }
+    if prompts.is_empty() {
+        prompts.push(agent::instructions(agent).into());
+        draft.remarks.push(format!("{} does not exist yet; the editors may write it.", prompts[0]));
+    }
+    draft.set("harness", "prompt", prompts.clone(), "");
+    executor(&mut draft, given)?;
+
+    let project = Project::new(draft.config()?)?;
+    let files = project.working_harness()?.files;
+    for path in prompts.iter().filter(|path| root.join(path).exists()) {
+        if files.get(path).and_then(|file| file.as_str()).is_none() {
+            return Err(Error::input(format!(
+                "{path} cannot be the prompt: it is a link, ignored by git, or not UTF-8"
+            ))
+            .hint("name an ordinary UTF-8 file that git can track"));
+        }
+    }
+    let prompt = project.layout.always_on(&files);
+    let size = prompt.chars().count();
+    draft.set("harness", "max_prompt_chars", default_cap(size) as i64, format!("the prompt has {size} now"));
+    let always_on = project.layout.always_on_files(&files);
+    let examples: Vec<String> =
+        always_on.iter().flat_map(|(_, file)| example_sections(&file.text())).collect();
+    if !examples.is_empty() {
+        draft.set("harness", "protect", examples, "examples may be added to, but not changed");
+    }
+    match &given.data {
+        Some(path) => rows(&mut draft, given, path, &prompt)?,
+        None => {
+            agent::tasks(&mut draft, given);
+            draft.set_given("score", "metric", given.metric.map(Metric::name));
+        }
+    }
+    Project::new(draft.config()?)?;
+    Ok(draft)
+}
+
+fn executor(draft: &mut Draft, given: &Given) -> Result<()> {
+    // An agent CLI has names of its own for its models.
+    let ours = given
+        .model
+        .iter()
+        .filter(|_| !draft.has("executor", "agent") || given.agent == Some(AgentName::Builtin));
+    for model in ours.chain(&given.editor) {
+        Provider::of(model)?;
+    }
+    if given.model.is_none() && given.data.is_some() && given.agent.is_none() {
+        draft.remarks.push(
+            r#"No model was given: under [executor], set model = "PROVIDER/NAME" or command = [...]."#.into(),
+        );
+    }
+    draft.set_given("executor", "model", given.model.as_deref());
+    draft.set_given("executor", "base_url", given.base_url.as_deref());
+    draft.set_given("executor", "api_key_env", given.api_key_env.as_deref());
+    draft.set_given("editor", "model", given.editor.as_deref());
+    Ok(())
+}
+
+fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str) -> Result<()> {
+    draft.set("data", "path", draft.relative(path), "");
+    let example = answer::Example::find(prompt);
+    let label = columns::infer(draft, given, prompt, example.has_list())?;
+    if !given.positive.is_empty() {
+        draft.set_one_or_many("score", "positive", &given.positive, "");
+    }
+    draft.set_given("score", "metric", given.metric.map(Metric::name));
+    let cases = Cases::from_rows(&draft.config()?, prompt)?;
+    match &given.answer {
+        Some(path) => draft.set("score", "answer", path.as_str(), ""),
+        None => answer::infer(draft, &example, prompt, &label, &cases.classes),
+    }
+    draft.set_given("score", "strict", given.strict.then_some(true));
+    metric(draft, given, &cases);
+    let config: Config = draft.config()?;
+    Scheme::new(&config, &cases)?;
+    let held_out = cases.side(Split::Holdout).len();
+    draft.remarks.push(format!("{}, {held_out} of them held out.", text::count(cases.all.len(), "case")));
+    draft.remarks.extend(check::class_summary(&cases));
+    Ok(())
+}
+
+fn metric(draft: &mut Draft, given: &Given, cases: &Cases) {
+    let counts = cases.class_counts();
+    let imbalanced = matches!(counts[..], [(_, most), .., (_, fewest)] if most >= fewest * IMBALANCE);
+    let wants_positive = given.metric.map_or(imbalanced, Metric::needs_positive);
+    if let [(_, most), (rarer, fewest)] = counts[..]
+        && imbalanced
+        && wants_positive
+        && given.positive.is_empty()
+    {
+        let share = 100.0 * fewest as f64 / (most + fewest) as f64;
+        draft.set("score", "positive", rarer, format!("the rarer class, {share:.0}% of the labels"));
+    }
+    let (metric, why) = match () {
+        _ if given.metric.is_some() => return,
+        _ if draft.has("score", "positive") => (Metric::F1, "precision and recall of the positive class"),
+        _ if imbalanced => (Metric::MacroF1, "the classes differ in size, and each counts the same"),
+        _ if counts.is_empty() => (Metric::Accuracy, "the answers are numbers or free text"),
+        _ => (Metric::Accuracy, "the classes are about even"),
+    };
+    draft.set("score", "metric", metric.name(), why);
+}
