@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub struct Ui {
-    json: bool,
+    pub json: bool,
     shown: Cell<bool>,
     pub progress: Rc<dyn Progress>,
 }

@@ -162,6 +162,10 @@ impl Repo {
         Ok(references)
     }
 
+    pub fn is_shallow(&self) -> bool {
+        self.inner.is_shallow()
+    }
+
     pub fn has_commit(&self, id: Oid) -> bool {
         self.inner.find_commit(id.0).is_ok()
     }

@@ -3,6 +3,7 @@
 mod adoption;
 mod candidate;
 mod label;
+mod log;
 mod message;
 mod notes;
 mod records;
@@ -13,6 +14,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 pub use adoption::{Adoption, Landing};
 pub use candidate::{Candidate, Version};
 pub use label::Label;
+pub use log::{Arrival, Logged};
 pub use message::{Message, Trailer};
 pub use notes::{Noted, Notes};
 pub use records::*;

@@ -49,17 +49,46 @@ impl Notes {
 
     /// The records whose line or commit id holds `text`, oldest first.
     pub fn mentioning<T: Record>(&self, text: &str) -> std::vec::IntoIter<Noted<T>> {
-        let start = format!(r#"{{"v":{FORMAT},"kind":"{}","prefix":"{}","#, T::KIND, self.prefix);
-        let parse = |line: &str| {
-            let (commit, json) =
-                line.split_once(' ').filter(|(_, json)| json.starts_with(&start) && line.contains(text))?;
-            let Line { at, record, .. } = serde_json::from_str(json).ok()?;
-            Some(Noted { commit: commit.to_owned().try_into().ok()?, at, record })
-        };
-        let mut records: Vec<Noted<T>> = self.text.lines().filter_map(parse).collect();
-        records.sort_by_key(|noted| noted.at);
-        records.into_iter()
+        parsed(self.lines::<T>().filter(|line| line.contains(text)))
     }
+
+    /// How many records' lines hold `text`.
+    pub fn count<T: Record>(&self, text: &str) -> usize {
+        self.lines::<T>().filter(|line| line.contains(text)).count()
+    }
+
+    /// In one pass, the records whose `field` is one of the digests, oldest first.
+    pub fn by_digest<T: Record>(&self, field: &str, digests: &[Digest]) -> BTreeMap<Digest, Vec<T>> {
+        let key = format!(r#""{field}":""#);
+        let mut lines: BTreeMap<Digest, Vec<&str>> =
+            digests.iter().map(|&digest| (digest, Vec::new())).collect();
+        for line in self.lines::<T>() {
+            let value = line.rsplit_once(&key).and_then(|(_, rest)| rest.split('"').next());
+            if let Some(wanted) = value.and_then(|hex| lines.get_mut(&hex.to_owned().try_into().ok()?)) {
+                wanted.push(line);
+            }
+        }
+        let records = |lines: Vec<&str>| parsed(lines.into_iter()).map(|noted| noted.record).collect();
+        lines.into_iter().map(|(digest, lines)| (digest, records(lines))).collect()
+    }
+
+    fn lines<T: Record>(&self) -> impl Iterator<Item = &str> {
+        let start = format!(r#"{{"v":{FORMAT},"kind":"{}","prefix":"{}","#, T::KIND, self.prefix);
+        self.text
+            .lines()
+            .filter(move |line| line.split_once(' ').is_some_and(|(_, json)| json.starts_with(&start)))
+    }
+}
+
+fn parsed<'a, T: Record>(lines: impl Iterator<Item = &'a str>) -> std::vec::IntoIter<Noted<T>> {
+    let parse = |line: &str| {
+        let (commit, json) = line.split_once(' ')?;
+        let Line { at, record, .. } = serde_json::from_str(json).ok()?;
+        Some(Noted { commit: commit.to_owned().try_into().ok()?, at, record })
+    };
+    let mut records: Vec<Noted<T>> = lines.filter_map(parse).collect();
+    records.sort_by_key(|noted| noted.at);
+    records.into_iter()
 }
 
 impl History<'_> {

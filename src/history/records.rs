@@ -208,3 +208,18 @@ pub struct Close {
 impl Record for Close {
     const KIND: &str = "verdict";
 }
+
+/// A pull request, on the candidate's commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pull {
+    pub label: String,
+    pub harness: Digest,
+    /// Its branch on the remote.
+    pub branch: String,
+    pub number: u64,
+    pub url: String,
+}
+
+impl Record for Pull {
+    const KIND: &str = "pull";
+}

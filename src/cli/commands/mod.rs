@@ -30,6 +30,7 @@ mod demo;
 mod diff;
 mod hook;
 mod init;
+mod log;
 mod probe;
 mod propose;
 mod reflect;
@@ -61,6 +62,7 @@ commands! {
 
     // Look
     Status: status,
+    Log: log,
     Show: show,
     Diff: diff,
 

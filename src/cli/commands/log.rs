@@ -1,0 +1,117 @@
+use crate::{
+    base::{Result, text},
+    cli::Ui,
+    history::{Arrival, History, Logged, Look, Part},
+    report::{self, Table, thousands},
+};
+
+const SHOWN: usize = 20;
+
+/// List the versions that this branch has held, newest first, with their figures. Calls no model
+#[derive(clap::Args)]
+pub struct Args {
+    /// A branch or any other git revision
+    #[arg(default_value = "HEAD", value_name = "REV")]
+    revision: String,
+    /// List this many [default: 20, or all with --json]
+    #[arg(short = 'n', long, value_name = "N")]
+    max_count: Option<usize>,
+    /// List them all
+    #[arg(long, conflicts_with = "max_count")]
+    all: bool,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let project = ui.project()?;
+    let history = History::new(&project);
+    project.repo.head()?;
+    let limit = args.max_count.unwrap_or(if args.all || ui.json { usize::MAX } else { SHOWN });
+    let mut log = history.log(history.resolve(&args.revision)?, limit.saturating_add(1))?;
+    let cut = log.len() > limit;
+    log.truncate(limit);
+    let notes = history.notes()?;
+    let lacks_notes = |entry: &Logged| entry.arrival == Arrival::Adopted && entry.setup.is_none();
+    if !notes.exist() || log.iter().any(lacks_notes) {
+        ui.progress.note("Notes are missing here, since a clone leaves them out: `git harness fetch` gets your team's figures.");
+    }
+    ui.show(&log, || {
+        let any = |test: fn(&Logged) -> bool| log.iter().any(test);
+        let looks = notes.count::<Look>(r#""fitted":false"#);
+        let remarks = [
+            any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
+            any(|entry| entry.metrics.is_none())
+                .then(|| "`git harness probe COMMIT --split holdout` measures an unmeasured version.".into()),
+            log.first().filter(|_| looks > 0).map(|newest| {
+                format!(
+                    "The held-out cases have been consulted {}, {} of them against the newest version.",
+                    text::count(looks, "time"),
+                    newest.looks
+                )
+            }),
+            cut.then(|| "There are older versions; --all lists them.".into()),
+            (!cut && project.repo.is_shallow())
+                .then(|| "This clone is shallow; `git fetch --unshallow` gets any older versions.".into()),
+        ];
+        match log.is_empty() && !cut {
+            true => "No commit holds a harness yet.".into(),
+            false => format!(
+                "{}\n{}",
+                table(&log),
+                remarks.into_iter().flatten().collect::<Vec<String>>().join("\n")
+            ),
+        }
+    });
+    Ok(())
+}
+
+fn table(log: &[Logged]) -> Table {
+    let mut table = Table::new([
+        "commit", "date", "version", "round", "score", "cases", "gain", "model", "request", "note",
+    ]);
+    for entry in log {
+        let version = match (entry.arrival, entry.label.as_deref()) {
+            (Arrival::Reverted, label) => format!("back to {}", label.unwrap_or("an earlier one")),
+            (_, Some(label)) => label.into(),
+            (Arrival::First, None) => "first".into(),
+            (_, None) => "hand edit".into(),
+        };
+        let score = entry.metric.map_or("unmeasured".into(), |metric| {
+            let name = if entry.preference { "judge's preference" } else { metric.name() };
+            let value = entry.value().map_or("undefined".into(), |value| metric.show(value));
+            format!("{name} {}{value}", if entry.partial { "~" } else { "" })
+        });
+        let cases = entry.rows.zip(entry.split).map(|(rows, split)| {
+            let side = match split {
+                Part::Holdout => "held out",
+                Part::Train => "training",
+                Part::All => "in all",
+            };
+            format!("{} {side}", thousands(rows))
+        });
+        let gain = entry
+            .comparison
+            .as_ref()
+            .map(|look| report::run::gain(look.conditions.metric, look.comparison.gain));
+        let doubted =
+            entry.comparison.as_ref().is_some_and(|look| !look.fitted && look.comparison.p > look.alpha);
+        let unproven = entry.proof.as_deref().map_or(doubted, |proof| proof == "unproven");
+        let note = [
+            unproven.then(|| "unproven".to_owned()),
+            (!entry.differs_in.is_empty())
+                .then(|| format!("other {} than below", entry.differs_in.join(", "))),
+        ];
+        table.row([
+            entry.commit.short(),
+            entry.date.strftime("%Y-%m-%d").to_string(),
+            version,
+            entry.round.map(|round| round.to_string()).unwrap_or_default(),
+            score,
+            cases.unwrap_or_default(),
+            gain.unwrap_or_default(),
+            entry.model.clone().unwrap_or_default(),
+            entry.pull_request.as_ref().map(|pull| format!("#{}", pull.number)).unwrap_or_default(),
+            note.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        ]);
+    }
+    table.without_empty_columns()
+}
