@@ -15,6 +15,10 @@ use crate::base::{AtPath, Error, Result};
 /// Improve an LLM agent's prompt, skills, scripts and hooks inside your git repo, with proof.
 #[derive(Parser)]
 #[command(name = "git-harness", bin_name = "git harness", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 done, whatever the verdict; 1 a rule or the gate said no; 2 bad usage, config or data; \
+                        3 stopped early, and the same command resumes."
+)]
 struct Cli {
     /// Print the result as one JSON value
     #[arg(long, global = true)]

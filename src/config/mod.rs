@@ -5,6 +5,7 @@ mod data;
 mod harbor;
 mod harness;
 mod library;
+pub mod reference;
 mod round;
 mod runner;
 mod sandbox;

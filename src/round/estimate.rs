@@ -75,6 +75,16 @@ impl Round<'_> {
             each,
             &config.editor,
         ));
+
+        if bench.scorer.is_preference() || config.score.rubric.is_some() {
+            let judge = if config.score.judge.is_set() { &config.score.judge } else { &config.editor };
+            // A preference is asked in both orders, over deliverables of a size that is not known yet.
+            let (calls, each) = match bench.scorer.is_preference() {
+                true => (2 * (calls - base), None),
+                false => (calls, Some(usage(MISSION_TOKENS + input + REPLY_TOKENS, REPLY_TOKENS))),
+            };
+            estimates.push(Estimate::new(Account::Judge, calls, each, judge));
+        }
         Ok(estimates)
     }
 }

@@ -8,6 +8,7 @@ use super::{
     search::{Search, Step},
 };
 use crate::{
+    agent::plugins,
     analyze,
     base::{Result, text},
     harness::diff,
@@ -116,8 +117,16 @@ impl Search<'_> {
         Ok(Some(analysis.render()))
     }
 
-    pub fn offered_to(&self, _role: Role, evidence: &Evidence) -> Evidence {
-        evidence.clone()
+    /// Whoever owns how the agent works is also offered the ready plugins.
+    pub fn offered_to(&self, role: Role, step: &Step, evidence: &Evidence) -> Evidence {
+        let mut evidence = evidence.clone();
+        if role != Role::Dom {
+            let (offer, files) =
+                plugins::offer(self.round.bench.project(), &step.parent.version.harness.files);
+            evidence.digest += &format!("\n{offer}");
+            evidence.files.extend(files);
+        }
+        evidence
     }
 
     /// The evidence for composing and reflecting: each candidate's edits, and what they changed.

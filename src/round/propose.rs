@@ -44,7 +44,7 @@ impl Search<'_> {
         if history.tip(&name)?.is_some() || self.was_asked(&name)? {
             return self.existing(step, label).await;
         }
-        let evidence = self.offered_to(label.role, evidence);
+        let evidence = self.offered_to(label.role, step, evidence);
         match self.ask(label, &parent.harness.files, &parent.harness.files, &evidence).await? {
             Answer::Edits { files, .. } if files == parent.harness.files => {
                 self.decline(&name, Fate::Unchanged, "no change")

@@ -165,7 +165,7 @@ impl<'a> Run<'a> {
         let (evidence, parent) = (search.evidence(&step).await?, &step.parent.version);
         let mut laid_out = Vec::new();
         for label in search.labels(step.number) {
-            let (name, evidence) = (search.name(label), search.offered_to(label.role, &evidence));
+            let (name, evidence) = (search.name(label), search.offered_to(label.role, &step, &evidence));
             if history.tip(&name)?.is_none() {
                 history.set_branch(&name, None, parent.commit)?;
             }

@@ -31,10 +31,12 @@ mod diff;
 mod hook;
 mod init;
 mod log;
+mod man;
 mod probe;
 mod propose;
 mod reflect;
 mod run;
+mod schema;
 mod show;
 mod solve;
 mod status;
@@ -71,5 +73,7 @@ commands! {
     // Explain
 
     // Install
+    Man: man,
     Completions: completions,
+    Schema: schema,
 }
