@@ -10,6 +10,7 @@ pub mod cli;
 pub mod config;
 pub mod editor;
 pub mod executor;
+pub mod explain;
 pub mod git;
 pub mod harness;
 pub mod history;

@@ -9,6 +9,7 @@ use crate::{
 };
 
 const BEST_MATCHES: usize = 5;
+const INDEX_LINES: usize = 40;
 /// The most that the pages, and again the stored harnesses, add to an editor's evidence folder.
 const FOLDER_BYTES: usize = 4 << 20;
 /// Editors seldom copy from further down the ranking, and every copy is written out for every job.
@@ -48,7 +49,10 @@ impl Library {
         let quote = |entry: &Entry| text::fenced(&text::clip(&entry.render(), each)) + "\n\n";
         let quoted =
             ranked.iter().take(BEST_MATCHES).take_while(|entry| each > 300 && add(quote(entry))).count();
-        let _ = ranked[quoted..].iter().all(|entry| add(format!("- {}\n", self.index_line(entry))));
+        let _ = ranked[quoted..]
+            .iter()
+            .take(INDEX_LINES)
+            .all(|entry| add(format!("- {}\n", self.index_line(entry))));
         summary
     }
 

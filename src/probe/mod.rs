@@ -1,7 +1,9 @@
 //! A harness and some cases give outcomes; two probes give a contrast.
 
+mod ablation;
 mod outcome;
 mod screen;
+mod suspects;
 mod traces;
 
 use std::{
@@ -13,6 +15,7 @@ use std::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use outcome::{Contrast, Outcome, Probe};
 pub use screen::Screen;
+pub use suspects::{Suspect, Suspects};
 use tokio::sync::Mutex;
 
 use crate::{
@@ -207,12 +210,15 @@ impl Bench {
         if jobs.is_empty() {
             return Ok(());
         }
-        let bar = self.services.progress.bar(name, jobs.len());
+        // A search makes hundreds of tiny probes, and gives them no name.
+        let bar = (!name.is_empty()).then(|| self.services.progress.bar(name, jobs.len()));
         let mut results = self.executor.run(harness, jobs.clone());
         let mut failed = 0;
         while let Some((job, ran)) = results.try_next().await? {
             match &ran {
-                Ran::Done(attempt) => bar.step(attempt.usage.tokens().unwrap_or(0)),
+                Ran::Done(attempt) => {
+                    bar.iter().for_each(|bar| bar.step(attempt.usage.tokens().unwrap_or(0)))
+                }
                 Ran::Unavailable(_) => failed += 1,
             }
             attempts.insert((jobs[job].0.key, jobs[job].1), ran);

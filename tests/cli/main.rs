@@ -1,11 +1,14 @@
 //! The real binary, through real git, in temporary repositories. One test program, so that it links once.
 
 mod adoption;
+mod analyze;
 mod demo;
 mod editors;
 mod endpoints;
+mod explain;
 mod harbor;
 mod hook;
+mod library;
 mod past_fixes;
 mod pipeline;
 mod resume;
@@ -16,3 +19,4 @@ mod shipped;
 mod solve;
 mod support;
 mod tasks;
+mod trim;

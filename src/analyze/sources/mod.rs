@@ -3,7 +3,11 @@
 mod langsmith;
 mod lines;
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    path::Path,
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,9 +16,10 @@ use walkdir::WalkDir;
 use super::Trace;
 use crate::{
     agent::logs,
-    base::{AtPath, Error, Result},
+    base::{AtPath, Error, Result, text},
+    cases::Cases,
     executor::harbor::Trial,
-    record::{Failure, Trajectory},
+    record::{Digest, Failure, Source, Split, Trajectory},
 };
 
 /// The most that is read at once: a JSON file, a CLI's log, or one line.
@@ -54,6 +59,29 @@ pub fn read(root: &Path) -> Result<impl Iterator<Item = Result<Trace>>> {
         })
     });
     Ok(files.flatten())
+}
+
+/// Refuses the traces of held-out cases, since editors will read what is found. They are known by their request,
+/// or by the task's name in that of a Harbor trial.
+pub fn without_held_out(
+    traces: impl Iterator<Item = Result<Trace>>,
+    cases: Option<&Cases>,
+) -> impl Iterator<Item = Result<Trace>> {
+    let held_out = || cases.iter().flat_map(|cases| &cases.all).filter(|case| case.split == Split::Holdout);
+    let key = |request: &str| Digest::of([text::fold(request)]);
+    let requests: HashSet<Digest> = held_out().map(|case| key(&case.text())).collect();
+    let tasks: HashSet<String> = held_out().filter_map(|case| Some(case.task()?.name.clone())).collect();
+    traces.map(move |trace| {
+        let trace = trace?;
+        let mut asked = trace.trajectory.steps.iter().filter(|step| step.source == Source::User);
+        let task = trace.id.rsplit('/').next().and_then(|trial| trial.rsplit_once("__"));
+        match task.is_some_and(|(task, _)| tasks.contains(task))
+            || asked.any(|step| requests.contains(&key(&step.message)))
+        {
+            true => Err(Error::input(format!("{}: a held-out case", trace.id))),
+            false => Ok(trace),
+        }
+    })
 }
 
 fn one(trace: Result<Trace>) -> Traces {

@@ -21,8 +21,11 @@ macro_rules! commands {
     };
 }
 
+mod ablate;
 mod add;
 mod adopt;
+mod analyze;
+mod blame;
 mod check;
 mod completions;
 mod compose;
@@ -30,6 +33,7 @@ mod demo;
 mod diff;
 mod hook;
 mod init;
+mod library;
 mod log;
 mod man;
 mod probe;
@@ -41,6 +45,7 @@ mod show;
 mod solve;
 mod status;
 mod tasks;
+mod trim;
 
 commands! {
     // Start
@@ -60,6 +65,7 @@ commands! {
     // Open-ended tasks
     Solve: solve,
     Tasks: tasks,
+    Analyze: analyze,
     Add: add,
 
     // Look
@@ -67,10 +73,14 @@ commands! {
     Log: log,
     Show: show,
     Diff: diff,
+    Library: library,
 
     // Team
 
     // Explain
+    Blame: blame,
+    Ablate: ablate,
+    Trim: trim,
 
     // Install
     Man: man,

@@ -3,10 +3,11 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use crate::{
-    base::Result,
+    base::{Result, text},
     cli::Ui,
     harness::diff,
     history::{History, Look, VersionSummary},
+    probe::Bench,
     report,
 };
 
@@ -16,6 +17,10 @@ pub struct Args {
     /// A label or a git revision
     #[arg(default_value = "HEAD")]
     label: String,
+    /// Instead, list as CSV the training cases that every version gets wrong in the same way: their labels may be
+    /// wrong
+    #[arg(long)]
+    suspects: bool,
 }
 
 #[derive(Serialize)]
@@ -28,6 +33,14 @@ struct Shown<'a> {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    if args.suspects {
+        let found = Bench::new(&ui.services()?)?.suspects().await?;
+        let (suspects, versions) =
+            (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
+        ui.progress.note(&format!("{suspects}, from the cached replies of {versions}"));
+        ui.show(&found, || found.csv());
+        return Ok(());
+    }
     let project = ui.project()?;
     let history = History::new(&project);
     let version = history.named(&args.label)?;

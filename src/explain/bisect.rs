@@ -1,0 +1,110 @@
+//! `blame --case`: the version at which a case began to fail.
+
+use serde::Serialize;
+
+use super::blame::{Origin, Origins};
+use crate::{
+    base::{Error, Result},
+    git::Oid,
+    harness::{Harness, diff},
+    history::History,
+    probe::Bench,
+    record::Split,
+};
+
+#[derive(Debug, Serialize)]
+pub struct Bisected {
+    pub case: String,
+    pub split: Split,
+    /// Whether HEAD's harness fails it.
+    pub fails: bool,
+    /// The versions in this branch's history, and those of them that the case was run on.
+    pub versions: usize,
+    pub tried: usize,
+    /// None if no version tried does better than HEAD's.
+    pub last_good: Option<Oid>,
+    pub first_bad: Option<Origin>,
+    /// From the one to the other.
+    pub diff: Option<String>,
+}
+
+pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
+    let project = bench.project();
+    let place = bench.cases.all.iter().position(|case| case.id == id).ok_or_else(|| {
+        Error::input(format!("no case has the id {id}"))
+            .hint("`ablate`, `analyze` and `show --suspects` print ids")
+    })?;
+    if bench.scorer.is_preference() {
+        return Err(Error::input("these tasks have no verifiers, so none is known to fail")
+            .hint("give the task a tests/test.sh"));
+    }
+    let commits = versions(bench)?;
+    let mut tried = 0;
+    let mut score = async |age: usize| -> Result<f64> {
+        tried += 1;
+        let probe =
+            bench.probe(&commits[age].short(), &project.harness_at(commits[age])?, &[place], None).await?;
+        Ok(probe.outcomes[&place].score)
+    };
+    let now = score(0).await?;
+    // Back in growing strides, since a case may also have failed long ago and been fixed; then by halves.
+    let (mut bad, mut good) = (0, None);
+    while now < 1.0 {
+        let age = good.map_or((bad * 2 + 1).min(commits.len() - 1), |good: usize| good.midpoint(bad));
+        if age == bad {
+            break;
+        }
+        match score(age).await? > now {
+            true => good = Some(age),
+            false => bad = age,
+        }
+    }
+    let (last_good, history) = (good.map(|age| commits[age]), History::new(project));
+    let changes = |good| {
+        Ok::<_, Error>(diff::unified(
+            &project.harness_at(good)?.files,
+            &project.harness_at(commits[bad])?.files,
+        ))
+    };
+    Ok(Bisected {
+        case: id.into(),
+        split: bench.cases.all[place].split,
+        fails: now < 1.0,
+        versions: commits.len(),
+        tried,
+        first_bad: last_good
+            .map(|_| Origins::new(&history)?.of(commits[bad]).map(|(origin, _)| origin))
+            .transpose()?,
+        diff: last_good.map(changes).transpose()?,
+        last_good,
+    })
+}
+
+/// The commit that brought each version of the harness onto this branch, newest first.
+fn versions(bench: &Bench) -> Result<Vec<Oid>> {
+    let project = bench.project();
+    let roots = project.layout.roots();
+    let mut versions: Vec<(Oid, Harness)> = Vec::new();
+    let mut newer = None;
+    for commit in project.repo.first_parents(project.repo.head()?) {
+        let print = project.repo.fingerprint(commit.id, &roots)?;
+        let harness = match versions.last().filter(|_| newer.as_ref() == Some(&print)) {
+            Some((_, same)) => same.clone(),
+            None => project.harness_at(commit.id)?,
+        };
+        if harness.files.is_empty() {
+            break;
+        }
+        newer = Some(print);
+        match versions.last_mut() {
+            Some((since, same)) if same.digest == harness.digest => *since = commit.id,
+            _ => versions.push((commit.id, harness)),
+        }
+    }
+    match versions.is_empty() {
+        true => {
+            Err(Error::input("HEAD has none of the files under [harness]").hint("commit the harness first"))
+        }
+        false => Ok(versions.into_iter().map(|(commit, _)| commit).collect()),
+    }
+}

@@ -1,0 +1,193 @@
+//! Group testing: which parts can go without losing a training case.
+//!
+//! Taking everything out shows which cases depend on the text. Groups of parts, largest first, are then tried on
+//! those cases alone, and a group that is needed is divided. The result is run on all cases; if it loses others,
+//! the search is repeated on those, within what it had removed.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BinaryHeap, HashSet},
+};
+
+use super::parts::{Group, Parts};
+use crate::{
+    base::Result,
+    harness::Harness,
+    probe::{Bench, Probe, Reference},
+    record::Digest,
+    validate::{Author, Validator},
+};
+
+/// The most cases that a group is tried on.
+const WITNESSES: usize = 64;
+const CASES_AT_ONCE: usize = 16;
+/// A loss is real if the case does worse in so many more runs without the text than in any of so many with it.
+/// A case that is right half of the time by chance passes that once in 512 times.
+const RUNS_WITHOUT: usize = 4;
+const RUNS_WITH: usize = 3;
+
+pub struct Search<'a> {
+    pub bench: &'a Bench,
+    pub validator: &'a Validator<'a>,
+    pub parts: &'a Parts,
+    pub base: Reference<'a>,
+    /// Less text than this is not worth the risk that it guards a case that the data lacks.
+    pub least_chars: usize,
+    /// How many runs of a case may be asked for. Cached ones count, so that a resumed search ends alike.
+    pub allowance: usize,
+    pub asked: RefCell<HashSet<(Digest, usize)>>,
+}
+
+pub struct Found {
+    pub gone: Group,
+    /// The allowance ran out, so more might go.
+    pub cut_short: bool,
+}
+
+impl Search<'_> {
+    /// `idle` are parts that were never loaded, and are tried apart from the rest.
+    pub async fn run(&self, idle: &Group) -> Result<Found> {
+        let cases = self.cases();
+        let mut found = Found { gone: self.parts.removable(), cut_short: false };
+        let mut witnesses = Vec::new();
+        while !found.gone.is_empty() {
+            if self.left() < cases.len() && !witnesses.is_empty() {
+                // It has passed the cases that were known to tell; the held-out ones have the last word.
+                return Ok(Found { cut_short: true, ..found });
+            }
+            let harness = self.harness(&found.gone);
+            let mut broken = Vec::new();
+            let mut unseen = &cases[..];
+            while !unseen.is_empty() && broken.len() < WITNESSES {
+                let next;
+                (next, unseen) =
+                    unseen.split_at(unseen.len().min(WITNESSES * 2 + cases.len() - unseen.len()));
+                broken.extend(self.broken(&harness, next).await?);
+            }
+            broken.truncate(WITNESSES);
+            if self.is_valid(&harness).await? && self.lost(&harness, &broken).await?.is_none() {
+                break;
+            }
+            let groups = [&found.gone & idle, &found.gone - idle];
+            // Half of what is left beyond the next whole pass stays for repairs.
+            let reserve = (self.left() + cases.len().min(self.left())) / 2;
+            witnesses.splice(..0, broken.iter().copied());
+            let next = self.remove(groups, broken, reserve).await?;
+            found = Found { cut_short: found.cut_short || next.cut_short, ..next };
+        }
+        Ok(found)
+    }
+
+    /// The cases that could be lost: rare classes and the bulk in turn, each in a random order.
+    fn cases(&self) -> Vec<usize> {
+        let all = &self.bench.cases.all;
+        let can_lose = self.base.probe.outcomes.iter().filter(|(_, outcome)| outcome.score > 0.0);
+        let mut cases: Vec<usize> = can_lose.map(|(&case, _)| case).collect();
+        cases.sort_by_cached_key(|&case| all[case].key.with("trim"));
+        let mut seen = BTreeMap::<_, usize>::new();
+        let turn = |case: usize| {
+            (
+                *seen.entry(self.bench.scorer.stratum(&all[case])).and_modify(|turn| *turn += 1).or_default(),
+                case,
+            )
+        };
+        let mut turns: Vec<(usize, usize)> = cases.into_iter().map(turn).collect();
+        turns.sort_by_key(|(turn, _)| *turn);
+        turns.into_iter().map(|(_, case)| case).collect()
+    }
+
+    /// As much of `groups` as can go without losing one of `witnesses`, or as much as `reserve` leaves room for.
+    async fn remove(&self, groups: [Group; 2], mut witnesses: Vec<usize>, reserve: usize) -> Result<Found> {
+        let offered = &groups[0] | &groups[1];
+        let sized = |group: Group| (self.parts.chars(&group), group);
+        let mut queue: BinaryHeap<(usize, Group)> = groups.into_iter().map(sized).collect();
+        let mut gone = Group::new();
+        while let Some((chars, group)) = queue.pop() {
+            if chars < self.least_chars && group.iter().all(|&part| self.parts.list[part].line.is_some()) {
+                continue;
+            }
+            if self.left() <= reserve {
+                return Ok(Found { gone, cut_short: true });
+            }
+            match self.can_go(&(&gone | &group), &mut witnesses).await? {
+                true => gone.extend(group),
+                false => queue.extend(self.parts.divide(&group).into_iter().map(sized)),
+            }
+        }
+        // A duplicate goes however short it is, since its twin stays.
+        let mut pending = vec![&(&self.parts.duplicates(&gone) & &offered) - &gone];
+        while let Some(group) = pending.pop().filter(|group| !group.is_empty() && self.left() > reserve) {
+            match self.can_go(&(&gone | &group), &mut witnesses).await? {
+                true => gone.extend(group),
+                false => pending.extend(self.parts.divide(&group)),
+            }
+        }
+        Ok(Found { gone, cut_short: false })
+    }
+
+    /// A witness that is lost moves to the front, since it will likely be lost to a part of this group too.
+    async fn can_go(&self, group: &Group, witnesses: &mut Vec<usize>) -> Result<bool> {
+        let harness = self.harness(group);
+        if !self.is_valid(&harness).await? {
+            return Ok(false);
+        }
+        for cases in witnesses.clone().chunks(CASES_AT_ONCE) {
+            if let Some(lost) = self.lost(&harness, &self.broken(&harness, cases).await?).await? {
+                witnesses.sort_by_key(|&case| case != lost);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// One of the `broken` cases that is not just borderline.
+    async fn lost(&self, harness: &Harness, broken: &[usize]) -> Result<Option<usize>> {
+        let score = async |harness: &Harness, blank_lines: usize, cases: Vec<usize>| {
+            self.probe(&self.bench.jittered(harness, blank_lines), &cases).await
+        };
+        for cases in broken.chunks(3) {
+            // For each case, its best score without the text, which must stay below all with it.
+            let mut best: BTreeMap<usize, f64> = cases.iter().map(|&case| (case, 0.0)).collect();
+            for run in 0..=RUNS_WITHOUT {
+                let probe = score(harness, run, best.keys().copied().collect()).await?;
+                best.retain(|case, best| {
+                    *best = probe.outcomes.get(case).map_or(*best, |outcome| outcome.score.max(*best));
+                    *best < self.base.probe.outcomes[case].score
+                });
+            }
+            for run in 1..=RUNS_WITH {
+                let probe = score(self.base.harness, run, best.keys().copied().collect()).await?;
+                best.retain(|case, best| {
+                    probe.outcomes.get(case).is_none_or(|outcome| outcome.score > *best)
+                });
+            }
+            if let Some((case, _)) = best.pop_first() {
+                return Ok(Some(case));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn broken(&self, harness: &Harness, cases: &[usize]) -> Result<Vec<usize>> {
+        let broken = self.probe(harness, cases).await?.contrast(self.base.probe).broken;
+        Ok(cases.iter().copied().filter(|case| broken.binary_search(case).is_ok()).collect())
+    }
+
+    async fn probe(&self, harness: &Harness, cases: &[usize]) -> Result<Probe> {
+        self.asked.borrow_mut().extend(cases.iter().map(|&case| (harness.digest, case)));
+        let name = if cases.len() > WITNESSES { "trim, all cases" } else { "" };
+        self.bench.probe(name, harness, cases, Some(self.base)).await
+    }
+
+    async fn is_valid(&self, harness: &Harness) -> Result<bool> {
+        Ok(self.validator.check_all(Author::Trim, &self.base.harness.files, &harness.files).await?.passed())
+    }
+
+    fn harness(&self, gone: &Group) -> Harness {
+        Harness::new(self.parts.without(gone))
+    }
+
+    fn left(&self) -> usize {
+        self.allowance.saturating_sub(self.asked.borrow().len())
+    }
+}
