@@ -52,7 +52,7 @@ fn hands_over_the_chosen_deliverable_and_leaves_the_harness_alone() {
     // Nothing is paid for or stored twice.
     let state = || (repo.logged("runs"), repo.logged("roles"), repo.git(&["for-each-ref", "refs/heads"]));
     let first = state();
-    assert_eq!(repo.json(&["solve", "t1"])[0]["output"], solved["output"]);
+    assert_eq!(&repo.json(&["solve", "t1"])[0], solved);
     assert_eq!(state(), first);
     // What the user has since done to the deliverable stays.
     repo.write(Path::new(solved["output"].as_str().unwrap()).join("out.txt"), "mine");

@@ -141,7 +141,7 @@ impl Solver<'_> {
         ));
         let name = format!("{}-{}", tasks::name_from(&task.name), &run.to_string()[..6]);
         let probe = bench.probe(&format!("solve/{name}/base"), &self.base.harness, &[place], None).await?;
-        let search = Search {
+        let mut search = Search {
             round: &round,
             start: Start { round: 1, run, k: self.k, mode: self.mode, branch: None, harness, from: None },
             base: Measured { version: self.base.clone(), probe },
@@ -149,6 +149,10 @@ impl Solver<'_> {
             analysis: None,
             solving: Some(format!("solve/{name}")),
         };
+        // Library commits have moved HEAD since the branches of an earlier start were cut.
+        let made = |label| round.history.candidate(round.history.tip(&search.name(label)).ok()??);
+        let origin = search.labels(1).find_map(made).map(|made| made.origin);
+        search.base.version.commit = origin.unwrap_or(self.base.commit);
         let candidates = search.candidates().await?;
         let versions: Vec<&Measured> = std::iter::once(&search.base).chain(&candidates).collect();
         let attempts: Vec<&Attempt> =
