@@ -172,3 +172,26 @@ fn the_entry_of_a_held_out_task_is_kept_from_the_editors_of_a_run() {
     let is_seen = |at: usize| repo.logged("dom").contains(solved[at]["entry"].as_str().unwrap());
     assert_eq!([is_seen(0), is_seen(1)], [true, false]);
 }
+
+#[test]
+fn the_agent_demo_mends_one_task_and_reuses_its_entry_for_the_next() {
+    let repo = Repo::new().at("..");
+    let demo = repo.json(&["demo", "--agent", "sample"]);
+    let [first, second] = &demo["tasks"].as_array().unwrap()[..] else { panic!("{demo:#}") };
+    let repo = repo.at("sample");
+    for solved in [first, second] {
+        assert_eq!(
+            json!(["winner", "base_score", "score"].map(|key| &solved[key])),
+            json!(["agg1", 0.0, 1.0])
+        );
+        let changed =
+            repo.git(&["diff", "--name-only", &format!("main...{}", solved["branch"].as_str().unwrap())]);
+        assert_eq!(changed, "prompt.md\nscripts/check_csv.sh\nskills/write-csv/SKILL.md");
+    }
+    assert!(output(first, "parts.csv").ends_with("\"Inner tube, 28\"\"\",C4,6.90\n"));
+    assert_eq!((&first["used"], &second["used"]), (&json!([]), &json!([first["entry"]])));
+
+    // The stand-in goes by the evidence: with no comma in a cell, there is nothing to mend.
+    repo.write("tasks/parts/workspace/parts.txt", "part|price\nChain|24\n");
+    repo.harness(&["solve", "parts"]).exits(0).says("parts: base, of base\n").says("base 1.00, chosen 1.00");
+}

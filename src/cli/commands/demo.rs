@@ -1,18 +1,23 @@
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     base::{AtPath, Error, Result, template},
+    cases::tasks,
     cli::Ui,
     config::FILE_NAME,
     git::{Repo, git},
     harness::Project,
+    history::Mode,
     model::{Provider, STAND_IN},
     probe::Bench,
     record::Files,
     report,
-    round::{Consent, Lock, Options, Round, Run},
+    round::{Consent, Lock, Options, Round, Run, solve},
     services::Services,
 };
 
@@ -20,11 +25,18 @@ const STAND_IN_NOTE: &str = "\
 The model here is a stand-in: a small program that follows the prompt's rules, and edits from the evidence.
 The reports are made up and model-labelled, so the figures show the machinery and nothing about real models.";
 
+const AGENT_NOTE: &str = "\
+The model here is a stand-in: a small program that follows the harness, and edits from the evidence and the library.
+It knows one defect and its remedy, so this shows the machinery and nothing about real models.";
+
 /// Make a sample repo and run a round in it, with no key and no network
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to make the repo [default: a new temporary folder]
     folder: Option<PathBuf>,
+    /// Show `solve` on two small tasks for an agent, instead of a round on labels
+    #[arg(long)]
+    agent: bool,
     /// Use a real model, such as openai/gpt-5-mini, instead of the stand-in
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
@@ -38,46 +50,103 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if model != STAND_IN {
         Provider::of(model)?;
     }
-    let config = include_str!("../../../templates/demo/harness.toml");
-    let mut files = Files::default();
+    let config = match args.agent {
+        true => include_str!("../../../templates/demo-agent/harness.toml"),
+        false => include_str!("../../../templates/demo/harness.toml"),
+    };
+    let mut files = if args.agent { agent_sample() } else { labelling_sample() };
     files.put(
         FILE_NAME,
         template::render("demo", config, json!({ "model": model, "base_url": args.base_url }))?,
     );
-    files.put("prompt.md", include_str!("../../../templates/demo/prompt.md"));
-    files.put("reports.csv", include_str!("../../../templates/demo/reports.csv"));
     let folder = sample_repo(args.folder, &files)?;
     let enter = format!("cd {}", shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default());
     ui.progress.note(&format!("Made a sample repo in {}", folder.display()));
+    let services = Services::new(Project::find(&folder)?, ui.progress.clone())?;
+    let _lock = Lock::take(&services.project.repo)?;
+    let demo = Demo { services, ui, enter, stand_in: model == STAND_IN };
+    if args.agent { demo.solve().await } else { demo.round().await }
+}
 
-    let round = async {
-        let bench = Bench::new(&Services::new(Project::find(&folder)?, ui.progress.clone())?)?;
-        let _lock = Lock::take(&bench.project().repo)?;
-        let round = Round::new(&bench)?;
-        let run = Run::open(&round, Options::default()).await?;
-        run.finish(Consent::default()).await?;
-        run.summary()
-    };
-    let summary = round.await.map_err(|error| {
+fn labelling_sample() -> Files {
+    let mut files = Files::default();
+    files.put("prompt.md", include_str!("../../../templates/demo/prompt.md"));
+    files.put("reports.csv", include_str!("../../../templates/demo/reports.csv"));
+    files
+}
+
+fn agent_sample() -> Files {
+    let mut files = Files::default();
+    files.put("prompt.md", include_str!("../../../templates/demo-agent/prompt.md"));
+    for (name, table) in [
+        ("parts", include_str!("../../../templates/demo-agent/parts.txt")),
+        ("repairs", include_str!("../../../templates/demo-agent/repairs.txt")),
+    ] {
+        files.put(
+            format!("tasks/{name}/instruction.md"),
+            format!("Turn the table in `{name}.txt` into `{name}.csv`.\n"),
+        );
+        files.put(format!("tasks/{name}/workspace/{name}.txt"), table);
+        files.put(
+            format!("tasks/{name}/tests/test.sh"),
+            include_str!("../../../templates/demo-agent/test.sh"),
+        );
+    }
+    files
+}
+
+struct Demo<'a> {
+    services: Rc<Services>,
+    ui: &'a Ui,
+    /// The shell command that goes to the sample repo.
+    enter: String,
+    stand_in: bool,
+}
+
+impl Demo<'_> {
+    fn resumable(&self, error: Error, command: &str) -> Error {
         let hint = error.hint.as_ref().map_or(String::new(), |hint| format!("{hint}\n"));
-        error.hint(format!("{hint}this demo goes on with: {enter} && git harness run"))
-    })?;
-    let mut value = json!(summary);
-    (value["folder"], value["stand_in"]) = (json!(folder.to_string_lossy()), json!(model == STAND_IN));
-    ui.show(&value, || {
-        let note = if model == STAND_IN { format!("{STAND_IN_NOTE}\n\n") } else { String::new() };
-        format!(
-            "{}\n\n{note}Try:
-  {enter}
+        error.hint(format!("{hint}this demo goes on with: {} && git harness {command}", self.enter))
+    }
+
+    fn show(&self, mut value: Value, result: &str, note: &str, commands: &str) {
+        value["folder"] = json!(self.services.project.config.root.to_string_lossy());
+        value["stand_in"] = json!(self.stand_in);
+        let note = if self.stand_in { format!("{note}\n\n") } else { String::new() };
+        self.ui.show(&value, || format!("{}\n\n{note}Try:\n  {}{commands}", result.trim_end(), self.enter));
+    }
+
+    async fn solve(&self) -> Result<()> {
+        let tasks = tasks::root(&self.services.project)?;
+        let solved = solve::solve(&self.services, tasks::find(&tasks, &tasks)?, 1, Mode::Parallel).await;
+        let solved = solved.map_err(|error| self.resumable(error, "solve tasks"))?;
+        let commands = "
+  cat .harness/output/*/*.csv            # the deliverables
+  git log --graph --oneline --branches   # each task's candidates, and the library's commits
+  git log -p --branches -- skills scripts prompt.md   # what the editors wrote, and why
+  git harness library list               # the lessons";
+        self.show(json!({ "tasks": solved }), &super::solve::describe(&solved), AGENT_NOTE, commands);
+        Ok(())
+    }
+
+    async fn round(&self) -> Result<()> {
+        let round = async {
+            let bench = Bench::new(&self.services)?;
+            let round = Round::new(&bench)?;
+            let run = Run::open(&round, Options::default()).await?;
+            run.finish(Consent::default()).await?;
+            run.summary()
+        };
+        let summary = round.await.map_err(|error| self.resumable(error, "run"))?;
+        let commands = "
   git log --graph --oneline --branches   # the candidates, their merge and its adoption
   git log --notes=harness                # each version's figures
   git harness show dom1                  # one candidate, with its editor's reasons
   git diff HEAD^ -- prompt.md            # what was adopted
-  git harness run                        # the next round; change reports.csv first, if you like",
-            report::run::text(&summary).trim_end()
-        )
-    });
-    Ok(())
+  git harness run                        # the next round; change reports.csv first, if you like";
+        self.show(json!(summary), &report::run::text(&summary), STAND_IN_NOTE, commands);
+        Ok(())
+    }
 }
 
 /// A new repo with `files` as its one commit.
@@ -102,7 +171,7 @@ fn sample_repo(folder: Option<PathBuf>, files: &Files) -> Result<PathBuf> {
         repo.run(&["config", "user.email", "demo@example.com"])?;
     }
     repo.run(&["add", "--force", "."])?;
-    repo.run(&["commit", "-q", "--no-verify", "-m", "Start with a prompt and some labels"])?;
+    repo.run(&["commit", "-q", "--no-verify", "-m", "Start with a prompt and some cases"])?;
     Ok(folder)
 }
 

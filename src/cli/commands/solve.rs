@@ -15,16 +15,16 @@ use crate::{
 pub struct Args {
     /// A task's folder, a folder of tasks, a name under `[data] tasks`, or a sentence in quotes
     #[arg(required = true, value_name = "TASK")]
-    pub tasks: Vec<String>,
+    tasks: Vec<String>,
     /// The input files and folders of a task that is given as a sentence
     #[arg(long, num_args = 1.., value_name = "PATH")]
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     /// How many candidates of each kind, or how many rounds
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=26))]
-    pub k: u32,
+    k: u32,
     /// Spend k side by side, or one round after another
     #[arg(long, value_enum, default_value_t)]
-    pub mode: Mode,
+    mode: Mode,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    between,
+    between, call,
     labeller::{DISAGREE, mentions, words},
-    say,
+    listed, results, role, say,
 };
 use crate::{
     base::text::count,
-    model::{Message, Reply, Request, ToolCall},
+    model::{Reply, Request},
 };
 
 /// Words of four letters or more that say nothing about a subject.
@@ -36,44 +36,34 @@ struct Patch {
 }
 
 pub fn reply(request: &Request) -> Reply {
-    let task = request.messages.first().map_or("", Message::text);
-    let listed = task.lines().filter_map(|line| Some(line.strip_suffix(" bytes)")?.rsplit_once(" (")?.0));
-    let paths: Vec<&str> =
-        listed.filter(|path| !path.contains("/library/") && !path.ends_with("/summary.md")).collect();
-    let results = request.messages.iter().filter(|message| matches!(message, Message::Tool { .. }));
-    let results: Vec<&str> = results.map(Message::text).collect();
+    let (mut paths, results) = (listed(request), results(request));
+    paths.retain(|path| !path.contains("/library/") && !path.ends_with("/summary.md"));
     if results.is_empty() {
-        return call("read", paths.iter().map(|path| json!({ "path": path })));
+        return call(request, paths.iter().map(|path| ("read", json!({ "path": path }))));
     }
     let (prompt, files) = (results[0], paths.iter().copied().zip(results.iter().copied()));
     let cases: Vec<Case> = files.clone().flat_map(|(path, text)| cases(path, text)).collect();
     let diffs: String = files.filter(|(path, _)| path.ends_with(".diff")).map(|(_, text)| text).collect();
-    let (summary, patches) = match task.lines().find_map(|line| line.strip_prefix("Your role: ")) {
-        Some("inv") => ("Settle how to answer", procedure(prompt, &cases)),
-        Some("dom") => ("Add rules for what was missed", knowledge(prompt, &cases)),
-        Some("undivided") => (
+    let (summary, patches) = match role(request) {
+        "inv" => ("Settle how to answer", procedure(prompt, &cases)),
+        "dom" => ("Add rules for what was missed", knowledge(prompt, &cases)),
+        "undivided" => (
             "Mend the commonest failures",
             procedure(prompt, &cases).into_iter().chain(knowledge(prompt, &cases)).collect(),
         ),
-        Some("compose") => ("Drop the rules that did harm", harmful(prompt, &cases, &diffs)),
-        Some("reflect") => return say(lesson(&diffs)),
+        "compose" => ("Drop the rules that did harm", harmful(prompt, &cases, &diffs)),
+        "reflect" => return say(lesson(&diffs)),
         _ => return say(""),
     };
     if patches.is_empty() {
         say("No change: the evidence shows nothing more that I can mend.")
     } else if results.len() == paths.len() {
-        call(
-            "replace",
-            patches.iter().map(|patch| json!({ "path": paths[0], "old": patch.old, "new": patch.new })),
-        )
+        let replace =
+            |patch: &Patch| ("replace", json!({ "path": paths[0], "old": patch.old, "new": patch.new }));
+        call(request, patches.iter().map(replace))
     } else {
         say(patches.iter().fold(format!("{summary}\n"), |said, patch| format!("{said}\n- {}", patch.reason)))
     }
-}
-
-fn call(name: &str, arguments: impl Iterator<Item = Value>) -> Reply {
-    let call = |(index, arguments)| ToolCall { id: format!("{name}{index}"), name: name.into(), arguments };
-    Reply { calls: arguments.enumerate().map(call).collect(), ..Reply::default() }
 }
 
 fn cases<'a>(path: &'a str, text: &'a str) -> impl Iterator<Item = Case<'a>> {

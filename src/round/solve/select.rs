@@ -91,7 +91,7 @@ pub fn exists(attempt: &Attempt) -> bool {
 
 fn content(attempt: &Attempt) -> Digest {
     let mut digest = Digest::of([attempt.reply.trim()]);
-    for work in &attempt.work {
+    if let Some(work) = &attempt.work {
         let files = Files::read(&work.files_folder()).unwrap_or_default();
         digest = digest.with(Digest::of_json(&(files.digest(), &work.removed)).bytes());
     }
