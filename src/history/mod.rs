@@ -22,6 +22,7 @@ pub use summary::{Summary, VersionSummary};
 
 use crate::{
     base::{Error, Result},
+    config::{Config, FILE_NAME},
     git::{Oid, Repo},
     harness::Project,
 };
@@ -99,6 +100,19 @@ impl<'a> History<'a> {
                 ))
                 .hint("set another `prefix` under [harness] in .harness.toml, or rename that branch"));
             }
+        }
+        let other = self.notes()?.all::<Start>().next_back().map(|start| start.record.folder);
+        let shares_prefix = |folder: &String| {
+            *folder != self.repo().prefix()
+                && Config::load(&self.repo().top().join(folder))
+                    .is_ok_and(|other| other.harness.prefix == self.prefix())
+        };
+        if let Some(folder) = other.filter(shares_prefix) {
+            return Err(Error::input(format!(
+                "the harness of {folder}{FILE_NAME} has the branches {} already",
+                self.branch_name("*")
+            ))
+            .hint("give this one another `prefix` under [harness]"));
         }
         self.repo().require_identity()
     }

@@ -55,6 +55,8 @@ pub struct Measurement {
     pub split: Part,
     /// Whether the figures are estimates for the whole split, from the `scored` cases.
     pub partial: bool,
+    /// It was stopped as a clear loser, and the cases left are taken as still right: the figures are its best case.
+    pub stopped: bool,
     pub scored: usize,
     pub unavailable: usize,
     #[serde(flatten)]
@@ -101,6 +103,8 @@ pub struct Start {
     pub k: u32,
     pub mode: Mode,
     pub branch: Option<String>,
+    /// The config's folder, from the top of the repo.
+    pub folder: String,
     pub harness: Digest,
     /// The version that the editors start from, if not the base.
     pub from: Option<(String, Oid)>,

@@ -154,23 +154,20 @@ impl History<'_> {
             versions.iter().enumerate().rev().filter(|(_, (_, id))| self.repo().has_commit(*id))
         {
             let harness = self.project.harness_at(*commit)?.digest;
-            let mut train = notes.measurement(harness, Part::Train, like.as_ref());
-            let mut holdout = notes.measurement(harness, Part::Holdout, like.as_ref());
-            like = like.or(train.as_ref().map(|train| train.conditions.clone()));
             let is_base = place == 0;
-            if is_base {
-                // It may have been an earlier run's candidate.
-                train
-                    .iter_mut()
-                    .chain(&mut holdout)
-                    .for_each(|probe| (probe.fixed, probe.broken) = (None, None));
-            } else if let Some(own) = train.as_mut().filter(|train| train.fixed.is_none()) {
-                let contrasted =
-                    notes.mentioning::<Measurement>(&commit.to_string()).map(|noted| noted.record);
-                let mut contrasted = contrasted
-                    .filter(|probe| probe.split == Part::Train && probe.conditions == own.conditions);
-                *own = contrasted.rfind(|probe| probe.fixed.is_some()).unwrap_or(own.clone());
-            }
+            let [train, holdout] = [Part::Train, Part::Holdout].map(|split| {
+                let latest = notes.measurement(harness, split, like.as_ref())?;
+                // One harness can be a candidate in one run and the base of the next.
+                if is_base {
+                    return Some(Measurement { fixed: None, broken: None, ..latest });
+                }
+                let mut own = notes.mentioning::<Measurement>(&commit.to_string()).map(|noted| noted.record);
+                let as_candidate = own.rfind(|probe| {
+                    probe.split == split && probe.conditions == latest.conditions && probe.fixed.is_some()
+                });
+                as_candidate.or(Some(latest))
+            });
+            like = like.or(train.as_ref().map(|train| train.conditions.clone()));
             let branch = (!is_base && self.tip(label)?.is_some()).then(|| self.branch_name(label));
             let reasons =
                 (!is_base).then(|| self.candidate(*commit)).flatten().map(|candidate| candidate.reasons);

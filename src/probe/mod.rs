@@ -319,6 +319,7 @@ impl Bench {
             label: label.map(str::to_owned),
             split,
             partial: probe.is_partial(),
+            stopped: probe.was_stopped(),
             scored: probe.outcomes.len(),
             unavailable: probe.unavailable.len(),
             figures,

@@ -135,6 +135,10 @@ pub fn remarks(summary: &Summary) -> Vec<String> {
             }));
         }
     }
+    let stopped = probed.iter().filter(|(_, probe)| probe.stopped);
+    remarks.extend(stopped.map(|(label, _)| {
+        format!("{label} could no longer gain and was stopped early; its figures are its best case.")
+    }));
     let skipped = summary.skipped.iter().map(|skipped| {
         format!(
             "{}: no candidate ({}): {}",

@@ -27,19 +27,18 @@ impl Round<'_> {
             return Err(Error::input(missing).hint("`git harness check` shows the harness and the split"));
         }
         let committed = named.or(head.clone().filter(|head| head.harness.digest == harness.digest));
-        let is_candidate = |commit| {
-            Ok::<_, Error>(
-                history.candidate(commit).is_some() || history.branches()?.values().any(|&tip| tip == commit),
-            )
-        };
-        let mut label = None;
-        if let Some(version) =
-            committed.as_ref().filter(|version| Some(version.commit) != head.as_ref().map(|head| head.commit))
-            && is_candidate(version.commit)?
-        {
-            self.require_valid(version).await?;
-            label = Some(version.label.as_str());
+        let branches = history.branches()?;
+        let candidate = committed.as_ref().filter(|version| {
+            let by_name = name.is_some() && head.as_ref().is_none_or(|head| head.commit != version.commit);
+            match history.candidate(version.commit) {
+                Some(made) => by_name || branches.get(&made.label) == Some(&version.commit),
+                None => by_name && branches.values().any(|&tip| tip == version.commit),
+            }
+        });
+        if let Some(candidate) = candidate {
+            self.require_valid(candidate).await?;
         }
+        let label = candidate.filter(|_| name.is_some()).map(|candidate| candidate.label.as_str());
         // A judge's preference is always over something.
         let against =
             head.filter(|head| bench.scorer.is_preference() && head.harness.digest != harness.digest);

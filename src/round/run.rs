@@ -135,6 +135,7 @@ impl<'a> Run<'a> {
             k: options.k.unwrap_or(1),
             mode: options.mode.unwrap_or_default(),
             branch: history.repo().branch(),
+            folder: history.repo().prefix().into(),
             harness: head.harness.digest,
             from,
         })

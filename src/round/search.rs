@@ -1,6 +1,6 @@
 //! The search for a better version: k rounds in turn, or k candidates side by side. It sees no held-out case.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use futures_util::future::try_join_all;
 
@@ -130,11 +130,20 @@ impl Search<'_> {
         scorer.gain(scorer.objective(), &before, &after).filter(|_| running)
     }
 
-    /// The best on the training cases. A tie goes to the base, and otherwise to the later candidate.
+    /// The best on the training cases. A tie goes to the base; between candidates, to the one with more cases
+    /// right, and then to the shorter one, so that no edit rides along for nothing.
     pub fn select<'m>(&'m self, candidates: &'m [Measured]) -> &'m Measured {
-        let gains = candidates
-            .iter()
-            .filter_map(|candidate| Some((candidate, self.gain(candidate).filter(|&gain| gain > 0.0)?)));
-        gains.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(&self.base, |(best, _)| best)
+        let rank = |candidate: &'m Measured| {
+            // Weights leave noise in the last digits.
+            let gain =
+                self.gain(candidate).map(|gain| (gain * 1e9).round() as i64).filter(|&gain| gain > 0)?;
+            let contrast = candidate.probe.contrast(&self.base.probe);
+            let size: usize = candidate.version.harness.files.values().map(|file| file.bytes.len()).sum();
+            Some((
+                (Reverse(gain), contrast.broken.len() as i64 - contrast.fixed.len() as i64, size),
+                candidate,
+            ))
+        };
+        candidates.iter().filter_map(rank).min_by_key(|(rank, _)| *rank).map_or(&self.base, |(_, best)| best)
     }
 }

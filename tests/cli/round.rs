@@ -265,3 +265,26 @@ fn several_executors_give_one_table() {
     );
     lab.harness(&["probe", "--executor", "lazy"]).exits(2).says("default, eager");
 }
+
+#[test]
+fn an_edit_that_changes_nothing_does_not_ride_along() {
+    let lab = Labelling::new();
+    lab.editor(
+        "case $HARNESS_ROLE in inv) add Output 'Be careful.' ;; dom) add Rules 'Urgent: smoke' ;; esac",
+    );
+    let run = lab.json(&["run"]);
+    assert_eq!((labels(&run), run["winner"].as_str()), (vec!["base", "inv1", "dom1", "agg1"], Some("dom1")));
+}
+
+#[test]
+fn two_harnesses_cannot_share_a_prefix() {
+    let lab = Labelling::new();
+    lab.json(&["propose"]);
+    let second = lab.at("second");
+    second
+        .write(".harness.toml", lab.config())
+        .write("prompt.md", PROMPT)
+        .write("labels.csv", Labelling::csv(12));
+    second.commit("A second harness");
+    second.harness(&["run"]).exits(2).says("another `prefix`");
+}

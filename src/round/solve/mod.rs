@@ -143,7 +143,16 @@ impl Solver<'_> {
         let probe = bench.probe(&format!("solve/{name}/base"), &self.base.harness, &[place], None).await?;
         let mut search = Search {
             round: &round,
-            start: Start { round: 1, run, k: self.k, mode: self.mode, branch: None, harness, from: None },
+            start: Start {
+                round: 1,
+                run,
+                k: self.k,
+                mode: self.mode,
+                branch: None,
+                folder: round.history.repo().prefix().into(),
+                harness,
+                from: None,
+            },
             base: Measured { version: self.base.clone(), probe },
             screen: Screen::new(bench, &[place], true),
             analysis: None,
