@@ -37,6 +37,10 @@ struct State {
     /// The time between starts that a per-minute quota allows.
     gap: Duration,
     refusals: usize,
+    /// The last call that had started when a refusal came.
+    refused_at: u64,
+    /// The highest level at which a call was answered.
+    best: usize,
     queued: usize,
     /// The shortest wait for a first byte among the calls after `measured_from`.
     quickest: Option<Duration>,
@@ -74,6 +78,8 @@ impl Limiter {
             not_before: Instant::now(),
             gap: Duration::ZERO,
             refusals: 0,
+            refused_at: 0,
+            best: 0,
             queued: 0,
             quickest: None,
             measured_from: 0,
@@ -143,6 +149,11 @@ impl Permit<'_> {
         if self.number <= state.measured_from {
             return None;
         }
+        if self.number > state.refused_at && state.limit * 2 < state.best {
+            // Far more once worked, so what pushed the limit down was a quota, and it has lifted.
+            (state.growth, state.best) = (Growth::Doubling, 0);
+        }
+        state.best = state.best.max(self.level);
         let quickest = *state.quickest.insert(state.quickest.map_or(wait, |quickest| quickest.min(wait)));
         // A queue is slow and keeps its order. Calls that are merely slow overtake each other.
         let overtaken = state.flying.range(..self.number).count();
@@ -160,32 +171,32 @@ impl Permit<'_> {
             let served = self.level as f64 * quickest.div_duration_f64(wait);
             state.hold_at((served.ceil() as usize).max(2));
             // Measure afresh: if the calls just became slower, that is the new normal and the limit recovers.
-            (state.queued, state.quickest, state.measured_from) = (0, None, state.issued);
+            (state.queued, state.best, state.quickest, state.measured_from) = (0, 0, None, state.issued);
             state.limit
         })
     }
 
-    /// The server said 429, and the call will try again after `delay`.
-    pub fn refused(self, delay: Duration) {
+    /// The server said 429, and the call will try again after `delay`. Returns whether every call must wait.
+    pub fn refused(self, delay: Duration) -> bool {
         let state = &mut *self.limiter.state.borrow_mut();
-        state.refusals += 1;
+        (state.refusals, state.refused_at) = (state.refusals + 1, state.issued);
         let persistent = state.refusals >= REFUSALS_IN_A_ROW;
-        if persistent && self.level == 1 {
+        let pause = persistent && self.level == 1;
+        if pause {
             // Even one call is too many, so it is a quota over time: everyone waits.
             state.not_before = state.not_before.max(Instant::now() + delay);
             (state.limit, state.growth, state.untested) = (1, Growth::Doubling, true);
         } else if self.level > 1 && (persistent || state.untested || self.level > state.limit) {
             state.hold_at(state.flying.len() - 1);
         }
-    }
-
-    pub fn is_alone(&self) -> bool {
-        self.level == 1
+        pause
     }
 
     /// Nothing came back in time, as happens at the end of a long queue.
     pub fn timed_out(self) {
-        self.limiter.state.borrow_mut().hold_at(self.level / 2);
+        let state = &mut *self.limiter.state.borrow_mut();
+        state.hold_at(self.level / 2);
+        state.best = 0;
     }
 }
 
@@ -243,6 +254,19 @@ mod tests {
         let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
         let (level, _) = simulate(|_| random.random_bool(0.1), |_| (0, SECOND));
         assert!(level >= 8, "{level}");
+    }
+
+    #[test]
+    fn climbs_back_when_a_quota_lifts() {
+        let limiter = Limiter::new(64, true);
+        let fill = || std::iter::from_fn(|| limiter.try_acquire()).collect::<Vec<_>>();
+        let round = || fill().into_iter().map(|permit| permit.answered(SECOND, Duration::ZERO)).count();
+        round();
+        for permit in fill() {
+            permit.refused(Duration::ZERO);
+        }
+        let levels: Vec<usize> = (0..10).map(|_| round()).collect();
+        assert!(levels[0] == 1 && levels[9] >= 16, "{levels:?}");
     }
 
     #[test]

@@ -1,6 +1,11 @@
 //! The one count of what a command spends, and the `[budget]` that stops it.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Instant};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    time::Instant,
+};
 
 use serde::Serialize;
 use tokio::sync::watch;
@@ -36,6 +41,7 @@ pub struct Meter {
     pub(super) budget: BudgetConfig,
     started: Instant,
     spent: Rc<RefCell<BTreeMap<Account, Spent>>>,
+    halted: Rc<OnceCell<Error>>,
     /// Each call in flight holds a receiver.
     busy: watch::Sender<()>,
 }
@@ -51,12 +57,16 @@ impl Meter {
             budget: budget.clone(),
             started: Instant::now(),
             spent: Rc::default(),
+            halted: Rc::default(),
             busy: watch::Sender::new(()),
         }
     }
 
     /// Counts one call, retry, command or agent run, unless the budget is spent.
     pub fn admit(&self, account: Account) -> Result<()> {
+        if let Some(error) = self.halted.get() {
+            return Err(error.clone());
+        }
         let Spent { calls, usage } = self.total();
         let limits = [
             ("calls", self.budget.calls.map(|limit| limit as f64), calls as f64),
@@ -81,6 +91,11 @@ impl Meter {
             return Err(error);
         }
         Ok(Busy { _counted: self.busy.subscribe() })
+    }
+
+    /// Admits nothing more.
+    pub(super) fn halt(&self, error: &Error) {
+        self.halted.get_or_init(|| error.clone());
     }
 
     pub(super) async fn idle(&self) {

@@ -83,11 +83,13 @@ impl Models {
         };
         let shared = Shared {
             identity,
-            name,
             account,
             ceiling,
             timeout: Duration::from_secs_f64(runner.timeout.unwrap_or(DEFAULT_TIMEOUT)),
             price: runner.price,
+            resizable: runner.base_url.is_some()
+                || Provider::of(&name).is_ok_and(|(provider, _)| provider.keys.is_empty()),
+            name,
             cache: self.cache.clone(),
             meter: self.meter.clone(),
             progress: self.progress.clone(),
@@ -116,6 +118,8 @@ struct Shared {
     ceiling: usize,
     timeout: Duration,
     price: Option<Price>,
+    /// The server may be the user's own, where what is too long today fits after a restart.
+    resizable: bool,
     cache: Cache,
     meter: Meter,
     progress: Rc<dyn Progress>,
@@ -126,6 +130,16 @@ impl Shared {
     fn priced(&self, mut reply: Reply) -> Reply {
         reply.usage.usd = self.price.and_then(|price| price.cost(&reply.usage)).or(reply.usage.usd);
         reply
+    }
+
+    fn store(&self, key: Digest, reply: &Reply) -> Result<()> {
+        let key = match reply.failure {
+            Some(Failure::TooLong) if self.resizable => return Ok(()),
+            Some(Failure::Timeout) => self.timeout_key(key),
+            _ => key,
+        };
+        // Replies that cannot be kept are not worth paying for.
+        self.cache.put(key, reply).inspect_err(|error| self.meter.halt(error))
     }
 
     /// A reply that ran out of time is filed apart, so that a longer `timeout` asks again.
@@ -201,7 +215,7 @@ impl Model {
         let (Self { shared, source }, request) = (self.clone(), request.clone());
         let mut task = JoinSet::new();
         task.spawn_local(async move {
-            let ran = match source {
+            let ran = match &source {
                 Source::Remote(remote) => remote.call(&shared, &request).await?,
                 Source::StandIn => {
                     shared.meter.admit(shared.account)?;
@@ -209,8 +223,7 @@ impl Model {
                 }
             };
             if let (Ran::Done(reply), Some(key)) = (&ran, key) {
-                let timed_out = reply.failure == Some(Failure::Timeout);
-                shared.cache.put(if timed_out { shared.timeout_key(key) } else { key }, reply)?;
+                shared.store(key, reply)?;
             }
             Ok(ran)
         });

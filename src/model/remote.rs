@@ -15,16 +15,16 @@ use tokio::{
 };
 
 use super::{
-    Message, Reply, Request, Shared, System,
+    Account, Message, Reply, Request, Shared, System,
     cut::{self, Sign},
     endpoint::Endpoint,
     fault::{Cause, Fault},
-    limiter::Limiter,
-    transport,
+    limiter::{Limiter, Permit},
+    transport::{self, Answer},
 };
 use crate::{
     base::{Error, Result, secrets, text},
-    record::{Digest, Ran, Usage},
+    record::{Digest, Failure, Ran, Usage},
 };
 
 /// Tries at one call that meets outages. Their pauses add up to about eight seconds.
@@ -38,6 +38,9 @@ const CACHEABLE_WORDS: u64 = 700;
 const PREFIX_LIFE: Duration = Duration::from_secs(300);
 /// One call that hangs must not hold back all those that share its prefix.
 const MAX_WARM_UP: Duration = Duration::from_secs(20);
+
+/// Marks, in the cache, the settings that have had an answer.
+const ANSWERED: &str = "answered";
 
 /// What the users of one model at one endpoint share.
 pub struct Lane {
@@ -138,15 +141,18 @@ impl Remote {
             let stop = |what: &str, hint: &str| {
                 Err(self.halt(Error::stopped(format!("{what}: {problem}")).hint(hint)))
             };
+            let failed = |failure| {
+                Ok(Ran::Done(Reply {
+                    failure: Some(failure),
+                    detail: Some(said.clone()),
+                    ..Reply::default()
+                }))
+            };
             let later = "run the same command later to resume";
             match fault.cause {
-                Cause::Failed(failure) => {
-                    return Ok(Ran::Done(Reply {
-                        failure: Some(failure),
-                        detail: Some(said),
-                        ..Reply::default()
-                    }));
-                }
+                Cause::Failed(failure) => return failed(failure),
+                // Some providers send nothing while a model reasons, and an editor may reason without end.
+                Cause::Silence if model.account == Account::Editor => return failed(Failure::Timeout),
                 Cause::Key => return stop("the key was refused", &self.endpoint.key_hint()),
                 Cause::Quota => {
                     return stop("the quota is spent", "add credit or wait, then run the same command again");
@@ -181,9 +187,7 @@ impl Remote {
             if outages >= TRIES {
                 return Ok(Ran::Unavailable(problem));
             }
-            let backoff =
-                Duration::from_millis((50 << outages).min(2000)).mul_f64(rand::random_range(0.5..1.0));
-            sleep(fault.retry_after.unwrap_or(backoff)).await;
+            sleep(fault.retry_after.unwrap_or_else(|| jittered((50 << outages).min(2000)))).await;
         }
     }
 
@@ -201,47 +205,29 @@ impl Remote {
         }
         let _busy = model.meter.start(model.account).await?;
         let begun = || warming.take().into_iter().for_each(|mut read| *read = Some(Instant::now()));
-        match transport::exchange(client, &self.endpoint, request, model.timeout, begun).await {
-            Ok(answer) => {
-                if let Some(limit) = permit.answered(answer.wait, answer.gap) {
-                    model
-                        .progress
-                        .note(&format!("{} queues its calls: sending {limit} at a time", model.name));
-                }
-                self.lane.last_answer.set(Some(Instant::now()));
-                if !self.answered.replace(true) {
-                    model.cache.put(model.identity.with("answered"), &true)?;
-                }
-                let mut reply = model.priced(answer.reply);
-                self.endpoint.strike_keys(&mut reply.text);
-                reply.reasoning.iter_mut().for_each(|reasoning| self.endpoint.strike_keys(reasoning));
-                model.meter.record(model.account, reply.usage);
-                Ok(Ok(reply))
-            }
-            Err(mut fault) => {
-                if fault.cause == Cause::RateLimit {
-                    let backoff =
-                        Duration::from_millis(500 << refusals.min(5)).mul_f64(rand::random_range(0.5..1.0));
-                    let delay = *fault.retry_after.get_or_insert(backoff);
-                    if (Duration::from_secs(20)..=PATIENCE).contains(&delay) && permit.is_alone() {
-                        model.progress.note(&format!(
-                            "{} is at its rate limit: waiting {} s",
-                            model.name,
-                            delay.as_secs()
-                        ));
-                    }
-                    permit.refused(if delay > PATIENCE { Duration::ZERO } else { delay });
-                } else if fault.cause == Cause::Silence {
-                    permit.timed_out();
-                }
-                Ok(Err(fault))
-            }
+        Ok(match transport::exchange(client, &self.endpoint, request, model.timeout, begun).await {
+            Ok(answer) => Ok(self.accept(model, permit, answer)?),
+            Err(fault) => Err(push_back(model, permit, fault, refusals)),
+        })
+    }
+
+    fn accept(&self, model: &Shared, permit: Permit, answer: Answer) -> Result<Reply> {
+        if let Some(limit) = permit.answered(answer.wait, answer.gap) {
+            model.progress.note(&format!("{} queues its calls: sending {limit} at a time", model.name));
         }
+        self.lane.last_answer.set(Some(Instant::now()));
+        if !self.answered.replace(true) {
+            model.cache.put(model.identity.with(ANSWERED), &true).map_err(|error| self.halt(error))?;
+        }
+        let mut reply = model.priced(answer.reply);
+        reply.reasoning.iter_mut().chain([&mut reply.text]).for_each(|text| self.endpoint.strike_keys(text));
+        model.meter.record(model.account, reply.usage);
+        Ok(reply)
     }
 
     /// If these settings have ever had an answer, a rejection is about this one request. If not, they are wrong.
     async fn rejected(&self, model: &Shared, request: &Request, problem: String) -> Result<Ran<Reply>> {
-        let works = || model.cache.get::<bool>(model.identity.with("answered")).is_some();
+        let works = || model.cache.get::<bool>(model.identity.with(ANSWERED)).is_some();
         let error = Error::input(problem.clone()).hint("check the model's name and `params`");
         if !request.tools.is_empty() || request.schema.is_some() {
             self.refuses_tools.set(self.refuses_tools.get() || problem.contains("tool"));
@@ -264,4 +250,27 @@ impl Remote {
     fn halt(&self, error: Error) -> Error {
         self.stop.get_or_init(|| error).clone()
     }
+}
+
+/// Tells the limiter of a fault that calls for fewer calls, and settles how long a refused call waits.
+fn push_back(model: &Shared, permit: Permit, mut fault: Fault, refusals: u32) -> Fault {
+    match fault.cause {
+        Cause::RateLimit => {
+            let delay = *fault.retry_after.get_or_insert_with(|| jittered(500 << refusals.min(5)));
+            if delay <= PATIENCE && permit.refused(delay) && delay.as_secs() >= 10 {
+                model.progress.note(&format!(
+                    "{} is at its rate limit: waiting {} s",
+                    model.name,
+                    delay.as_secs()
+                ));
+            }
+        }
+        Cause::Silence => permit.timed_out(),
+        _ => {}
+    }
+    fault
+}
+
+fn jittered(millis: u64) -> Duration {
+    Duration::from_millis(millis).mul_f64(rand::random_range(0.5..1.0))
 }

@@ -117,6 +117,16 @@ fn a_model_that_fails_gives_no_candidate_and_says_why() {
 }
 
 #[test]
+fn a_model_that_is_silent_until_its_time_is_up_gives_no_candidate() {
+    let (project, editor) = edited_by("openai", |_| {
+        std::thread::sleep(std::time::Duration::from_secs(30));
+        Response::text("Too late")
+    });
+    project.set("editor", "timeout", "0.5").harness(&["propose"]).exits(0).says("did not finish in time");
+    assert_eq!((candidate(&project), editor.requests().len()), (None, 1));
+}
+
+#[test]
 fn after_an_outage_a_model_goes_on_from_its_last_turn() {
     let (project, editor) = edited_by("openai", |request| match request.number {
         1..=10 => Response::outage(),

@@ -210,6 +210,16 @@ fn failures_of_the_harness_count_and_outages_do_not() {
 }
 
 #[test]
+fn what_was_too_long_is_asked_again_of_a_server_that_may_have_grown() {
+    let project = project(|request| match request.number {
+        0 => Response::status(400, r#"{"error":{"type":"exceed_context_size_error"}}"#),
+        _ => Labelling::answer(request),
+    });
+    assert_eq!(project.json(PROBE)["unparsed"], 1);
+    assert_whole(&project.json(PROBE));
+}
+
+#[test]
 fn one_rejected_row_does_not_stop_the_others() {
     let project = project(|request| match request.user().contains("1000") {
         true => Response::status(400, "cannot read this"),
