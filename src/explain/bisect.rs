@@ -6,7 +6,7 @@ use super::blame::{Origin, Origins};
 use crate::{
     base::{Error, Result},
     git::Oid,
-    harness::{Harness, diff},
+    harness::diff,
     history::History,
     probe::Bench,
     record::Split,
@@ -38,7 +38,14 @@ pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
         return Err(Error::input("these tasks have no verifiers, so none is known to fail")
             .hint("give the task a tests/test.sh"));
     }
-    let commits = versions(bench)?;
+    let history = History::new(project);
+    let origins = Origins::new(&history)?;
+    let commits: Vec<Oid> = origins.log.iter().map(|version| version.commit).collect();
+    if commits.is_empty() {
+        return Err(
+            Error::input("HEAD has none of the files under [harness]").hint("commit the harness first")
+        );
+    }
     let mut tried = 0;
     let mut score = async |age: usize| -> Result<f64> {
         tried += 1;
@@ -59,7 +66,7 @@ pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
             false => bad = age,
         }
     }
-    let (last_good, history) = (good.map(|age| commits[age]), History::new(project));
+    let last_good = good.map(|age| commits[age]);
     let changes = |good| {
         Ok::<_, Error>(diff::unified(
             &project.harness_at(good)?.files,
@@ -72,39 +79,8 @@ pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
         fails: now < 1.0,
         versions: commits.len(),
         tried,
-        first_bad: last_good
-            .map(|_| Origins::new(&history)?.of(commits[bad]).map(|(origin, _)| origin))
-            .transpose()?,
+        first_bad: last_good.map(|_| origins.of(commits[bad]).map(|(origin, _)| origin)).transpose()?,
         diff: last_good.map(changes).transpose()?,
         last_good,
     })
-}
-
-/// The commit that brought each version of the harness onto this branch, newest first.
-fn versions(bench: &Bench) -> Result<Vec<Oid>> {
-    let project = bench.project();
-    let roots = project.layout.roots();
-    let mut versions: Vec<(Oid, Harness)> = Vec::new();
-    let mut newer = None;
-    for commit in project.repo.first_parents(project.repo.head()?) {
-        let print = project.repo.fingerprint(commit.id, &roots)?;
-        let harness = match versions.last().filter(|_| newer.as_ref() == Some(&print)) {
-            Some((_, same)) => same.clone(),
-            None => project.harness_at(commit.id)?,
-        };
-        if harness.files.is_empty() {
-            break;
-        }
-        newer = Some(print);
-        match versions.last_mut() {
-            Some((since, same)) if same.digest == harness.digest => *since = commit.id,
-            _ => versions.push((commit.id, harness)),
-        }
-    }
-    match versions.is_empty() {
-        true => {
-            Err(Error::input("HEAD has none of the files under [harness]").hint("commit the harness first"))
-        }
-        false => Ok(versions.into_iter().map(|(commit, _)| commit).collect()),
-    }
 }

@@ -1,5 +1,5 @@
-//! `blame`: where each line came from. Git says which commit of this branch brought it; trailers, or after a
-//! squash the notes on that harness's digest, say which round and editor stand behind that commit.
+//! `blame`: where each line came from. Git says which commit of this branch brought it, the log says which
+//! adoption that was, and git again says which commit of the winner wrote it.
 
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
@@ -9,7 +9,7 @@ use super::ablate::{Effect, Effects, line_key};
 use crate::{
     base::{Error, Result},
     git::{Commit, Oid, Repo, git},
-    history::{History, Label, Look, Measurement, Message, Noted, Trailer},
+    history::{Arrival, History, Label, Logged, Measurement, Message, Trailer},
     record::Digest,
     score::Metric,
 };
@@ -140,84 +140,80 @@ fn effects(history: &History) -> Result<BTreeMap<Digest, Vec<LineEffect>>> {
     Ok(latest)
 }
 
-/// What the notes know of harnesses, by digest.
+/// The versions that this branch has held, by the commits that brought them.
 pub(super) struct Origins<'a> {
     history: &'a History<'a>,
-    looks: HashMap<Digest, Noted<Look>>,
+    /// Newest first.
+    pub log: Vec<Logged>,
+    /// Places in `log`. After a rebase merge, several commits share one.
+    places: HashMap<Oid, usize>,
+    /// The commits of candidates, by their harness.
     candidates: HashMap<Digest, Oid>,
 }
 
 impl<'a> Origins<'a> {
     pub fn new(history: &'a History<'a>) -> Result<Self> {
-        let notes = history.notes()?;
-        let probes = notes.mentioning::<Measurement>(r#""label":"#);
-        Ok(Self {
-            history,
-            looks: notes.all::<Look>().map(|noted| (noted.record.winner, noted)).collect(),
-            candidates: probes.map(|noted| (noted.record.harness, noted.commit)).collect(),
-        })
+        let head = history.repo().head()?;
+        let log = history.log(head, usize::MAX)?;
+        let mut places: HashMap<Oid, usize> = log.iter().map(|version| version.commit).zip(0..).collect();
+        let started_at = |commit: &Commit| Message::parse(&commit.message).id::<Oid>(Trailer::Origin);
+        for (place, version) in log.iter().enumerate() {
+            let mut row = history.repo().first_parents(version.commit);
+            if let Some(start) = row.next().as_ref().and_then(started_at) {
+                places.extend(
+                    row.take_while(|commit| started_at(commit) == Some(start))
+                        .map(|commit| (commit.id, place)),
+                );
+            }
+        }
+        let probes = history.notes()?.mentioning::<Measurement>(r#""label":"#);
+        let candidates = probes.map(|noted| (noted.record.harness, noted.commit)).collect();
+        Ok(Self { history, log, places, candidates })
     }
 
     /// The origin of a commit of this branch as a whole, and the tip of the work that it merged or squashed.
     pub fn of(&self, id: Oid) -> Result<(Origin, Option<Oid>)> {
-        let (history, repo) = (self.history, self.history.repo());
+        let repo = self.history.repo();
         let commit = repo.commit(id)?;
-        let date = commit.time.strftime("%F").to_string();
-        let (author, reason) = Default::default();
-        let mut origin = written_by(
-            &commit,
-            Origin { commit: id, date, round: None, editor: None, author, reason, adoption: None },
-        );
-        let digest = |commit: Oid| history.project.harness_at(commit).map(|harness| harness.digest);
-        let parent = commit.parents.first().filter(|&&parent| repo.has_commit(parent));
-        let (own, before) = (digest(id)?, parent.map(|&parent| digest(parent)).transpose()?);
-        let adoption = history.adoption(&commit);
-        // A revert also arrives at a winner's digest, but not from that winner's base.
-        let mut look = self.looks.get(&own).filter(|look| Some(look.record.base) == before);
-        if look.is_none() && adoption.is_none() && origin.editor.is_some() {
-            look = self.look_after(id)?;
-        }
-        let from_parent =
-            |tip: &Oid| history.candidate(*tip).is_some_and(|made| digest(made.origin).ok() == before);
-        let tip = commit.parents.get(1).copied().or(look.map(|look| look.commit));
-        let tip = tip.or(self.candidates.get(&own).copied().filter(from_parent));
-        let noted = look.map(|Noted { record: look, .. }| Gain {
-            label: look.label.clone(),
-            metric: look.conditions.metric,
-            gain: look.comparison.gain,
-            fitted: look.fitted,
-        });
-        origin.adoption = noted.or(adoption.and_then(|adoption| {
-            let metric: Metric = serde_json::from_value(adoption.metric?.into()).ok()?;
-            let gain = |(before, after): (f64, f64)| {
-                if metric.is_cost() { 1.0 - after / before } else { after - before }
-            };
-            let gain = adoption.before.zip(adoption.after).map(gain);
-            Some(Gain {
-                label: adoption.label,
-                metric,
-                gain,
-                fitted: adoption.proof.as_deref() == Some("fitted"),
-            })
-        }));
-        origin.editor = origin.editor.or(origin.adoption.as_ref().map(|gain| gain.label.clone()));
-        origin.round = origin.editor.as_deref().and_then(Label::parse).map(|label| label.round);
-        Ok((origin, tip.filter(|&tip| tip != id && repo.has_commit(tip))))
+        let adopted = self
+            .places
+            .get(&id)
+            .map(|&place| &self.log[place])
+            .filter(|version| version.arrival == Arrival::Adopted);
+        let origin = Origin {
+            commit: id,
+            date: commit.time.strftime("%F").to_string(),
+            round: adopted.and_then(|version| version.round),
+            editor: None,
+            author: String::new(),
+            reason: String::new(),
+            adoption: adopted.and_then(|version| self.gain(version, &commit)),
+        };
+        let mut origin = written_by(&commit, origin);
+        let squashed =
+            adopted.filter(|_| Message::parse(&commit.message).get::<String>(Trailer::Label).is_none());
+        let tip =
+            commit.parents.get(1).or(squashed.and_then(|version| self.candidates.get(&version.harness)));
+        origin.editor = origin.editor.or(squashed.and_then(|version| version.label.clone()));
+        Ok((origin, tip.copied().filter(|&tip| tip != id && repo.has_commit(tip))))
     }
 
-    /// A rebase merge lays a winner's commits in a row: its figures are on the digest where the row ends.
-    fn look_after(&self, first: Oid) -> Result<Option<&Noted<Look>>> {
-        let (project, repo) = (self.history.project, self.history.repo());
-        let later = repo.run(&["rev-list", "--first-parent", "--reverse", &format!("{first}..HEAD")])?;
-        for id in [Ok(first)].into_iter().chain(later.lines().map(|id| Oid::try_from(id.to_owned()))) {
-            let commit = repo.commit(id?)?;
-            if Message::parse(&commit.message).get::<String>(Trailer::Label).is_none() {
-                break;
-            }
-            if let Some(look) = self.looks.get(&project.harness_at(commit.id)?.digest) {
-                return Ok(Some(look));
-            }
+    /// From the notes, or in a clone without them from the trailers.
+    fn gain(&self, version: &Logged, commit: &Commit) -> Option<Gain> {
+        let (label, metric) = (version.label.clone()?, version.metric?);
+        if let Some(look) = &version.comparison {
+            return Some(Gain {
+                label,
+                metric: look.conditions.metric,
+                gain: look.comparison.gain,
+                fitted: look.fitted,
+            });
         }
-        Ok(None)
+        let adoption = self.history.adoption(commit)?;
+        let gain = |(before, after): (f64, f64)| {
+            if metric.is_cost() { 1.0 - after / before } else { after - before }
+        };
+        let fitted = adoption.proof.as_deref() == Some("fitted");
+        Some(Gain { label, metric, gain: adoption.before.zip(adoption.after).map(gain), fitted })
     }
 }

@@ -85,6 +85,8 @@ impl Library {
     /// The entries that an editor named in its reasons, or opened.
     pub fn used(&self, said: &str, opened: &BTreeSet<String>) -> Vec<String> {
         let named = said.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c) || text::is_cjk(c));
+        // A person may have named an entry with one common word, which proves nothing by being said.
+        let named = named.filter(|word| word.contains('-'));
         let folders = opened.iter().filter_map(|path| path.split_once("library/")?.1.split('/').next());
         let ids: BTreeSet<&str> = named.chain(folders).collect();
         self.live().filter(|entry| ids.contains(entry.id.as_str())).map(|entry| entry.id.clone()).collect()

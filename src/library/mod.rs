@@ -124,7 +124,8 @@ impl Library {
         let files = match (&entry.origin, self.repo.reference(&self.waiting_ref())?) {
             (Origin::Included(library), _) => {
                 let folder = library.join(&entry.id).join("harness");
-                return if folder.is_dir() { Files::read(&folder) } else { Ok(Files::default()) };
+                let is_folder = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
+                return if is_folder { Files::read(&folder) } else { Ok(Files::default()) };
             }
             (Origin::Waiting, Some(tip)) => self.repo.files(tip, &[root], |_| true)?,
             _ => match self.repo.resolve("HEAD") {

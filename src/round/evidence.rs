@@ -93,7 +93,8 @@ impl Search<'_> {
     /// The analysis that the run started from, or a new one if the failures are too many to be quoted `whole`.
     async fn analysis(&self, probe: &Probe, whole: bool) -> Result<Option<String>> {
         if whole || self.analysis.is_some() || self.solving.is_some() {
-            return Ok(self.analysis.clone());
+            // Traces from elsewhere may quote held-out cases.
+            return Ok(self.analysis.as_deref().map(|analysis| self.round.validator.scrub(analysis)));
         }
         let (bench, room) = (self.round.bench, self.round.config().round.evidence_chars);
         // The analysts read a sample that shows every kind of failure, so that their bill stays near the editors'.

@@ -56,9 +56,16 @@ pub fn trace(id: String, mut runs: Vec<Value>) -> Result<Trace> {
             _ => {}
         }
     }
-    if trajectory.answer().is_none() && root["run_type"] != "llm" && !root["outputs"].is_null() {
-        let last = messages(&root["outputs"]).last().map(|message| content_text(&message["content"]));
-        trajectory.steps.push(Step::new(Source::Agent, last.unwrap_or_else(|| plain(&root["outputs"]))));
+    // Outputs that are a conversation only repeat the steps.
+    let outputs = &root["outputs"];
+    let is_result =
+        outputs.as_object().is_some_and(|outputs| !outputs.is_empty()) && root["run_type"] != "llm";
+    if is_result
+        && trajectory.answer().is_none()
+        && (messages(outputs).is_empty() || trajectory.steps.len() == 1)
+    {
+        let last = messages(outputs).last().map(|message| content_text(&message["content"]));
+        trajectory.steps.push(Step::new(Source::Agent, last.unwrap_or_else(|| plain(outputs))));
     }
     let error = root["error"].as_str().filter(|error| !error.is_empty());
     if let Some(error) = error.map(|error| text::fold(error.lines().next().unwrap_or_default())) {
@@ -100,10 +107,16 @@ fn plain(value: &Value) -> String {
     }
 }
 
-fn request(inputs: &Value) -> String {
-    let from_user = |message: &&Value| message["role"] == "user" || message["type"] == "human";
-    let last = messages(inputs).into_iter().rfind(from_user);
-    last.map_or_else(|| plain(inputs), |message| content_text(&message["content"]))
+/// A message may also be a pair of role and content.
+fn request<'a>(inputs: &'a Value) -> String {
+    let from_user = |message: &'a Value| {
+        let roles = [&message["role"], &message["type"], &message[0]];
+        roles
+            .iter()
+            .any(|role| *role == "user" || *role == "human")
+            .then(|| message.get(1).unwrap_or(&message["content"]))
+    };
+    messages(inputs).into_iter().rev().find_map(from_user).map_or_else(|| plain(inputs), content_text)
 }
 
 /// A reply as LangChain, OpenAI's two protocols or Anthropic's have it.

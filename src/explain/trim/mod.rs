@@ -92,7 +92,7 @@ pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
     let size = layout.size(&base.harness.files);
     let mut trimmed = Trimmed {
         verdict: Verdict::Kept,
-        reason: "nothing that may be removed could go without losing a training case".into(),
+        reason: "no group of parts that was tried can go without losing a training case".into(),
         label: None,
         branch: None,
         chars_before: size,

@@ -49,33 +49,35 @@ impl Search<'_> {
     pub async fn run(&self, idle: &Group) -> Result<Found> {
         let cases = self.cases();
         let mut found = Found { gone: self.parts.removable(), cut_short: false };
-        let mut witnesses = Vec::new();
         while !found.gone.is_empty() {
-            if self.left() < cases.len() && !witnesses.is_empty() {
-                // It has passed the cases that were known to tell; the held-out ones have the last word.
-                return Ok(Found { cut_short: true, ..found });
-            }
             let harness = self.harness(&found.gone);
-            let mut broken = Vec::new();
-            let mut unseen = &cases[..];
-            while !unseen.is_empty() && broken.len() < WITNESSES {
-                let next;
-                (next, unseen) =
-                    unseen.split_at(unseen.len().min(WITNESSES * 2 + cases.len() - unseen.len()));
-                broken.extend(self.broken(&harness, next).await?);
-            }
-            broken.truncate(WITNESSES);
-            if self.is_valid(&harness).await? && self.lost(&harness, &broken).await?.is_none() {
+            let witnesses = self.witnesses(&harness, &cases).await?;
+            if self.is_valid(&harness).await? && self.lost(&harness, &witnesses).await?.is_none() {
                 break;
             }
-            let groups = [&found.gone & idle, &found.gone - idle];
-            // Half of what is left beyond the next whole pass stays for repairs.
-            let reserve = (self.left() + cases.len().min(self.left())) / 2;
-            witnesses.splice(..0, broken.iter().copied());
-            let next = self.remove(groups, broken, reserve).await?;
+            // Beyond the next whole pass, half of what is left stays for repairs.
+            let reserve = if self.left() > 2 * cases.len() { self.left().midpoint(cases.len()) } else { 0 };
+            let next = self.remove([&found.gone & idle, &found.gone - idle], witnesses, reserve).await?;
+            // Without room for another pass, the held-out cases have the last word.
+            let is_last = self.left() < cases.len() || next.gone == found.gone;
             found = Found { cut_short: found.cut_short || next.cut_short, ..next };
+            if is_last {
+                break;
+            }
         }
         Ok(found)
+    }
+
+    /// The first cases that `harness` breaks. Where nearly all do, few are run.
+    async fn witnesses(&self, harness: &Harness, cases: &[usize]) -> Result<Vec<usize>> {
+        let (mut broken, mut done) = (Vec::new(), 0);
+        while done < cases.len() && broken.len() < WITNESSES {
+            let end = cases.len().min(2 * (done + WITNESSES));
+            broken.extend(self.broken(harness, &cases[done..end]).await?);
+            done = end;
+        }
+        broken.truncate(WITNESSES);
+        Ok(broken)
     }
 
     /// The cases that could be lost: rare classes and the bulk in turn, each in a random order.
