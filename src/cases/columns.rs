@@ -124,7 +124,7 @@ impl Columns {
                 Path::parse(name).read(row, true);
             }
         }
-        if labels.iter().any(String::is_empty) || labels.len() < self.labels.len().min(1) {
+        if labels.iter().any(|label| label::is_missing(label)) || labels.len() < self.labels.len().min(1) {
             return Ok(None);
         }
         if let Some(pattern) = &self.label_pattern {

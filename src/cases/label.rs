@@ -1,6 +1,6 @@
 //! When two labels are the same, and what kind of answers a set of them makes.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use regex::Regex;
 use serde_json::Value;
@@ -17,19 +17,29 @@ const MAX_NUMBERED_CLASSES: usize = 20;
 
 /// The form in which labels are compared: `Urgent ` is `urgent`, and `1.0` is `1`. `1.10` stays apart from `1.1`.
 pub fn key(label: &str) -> String {
-    text::fold(whole_number(tidy(label)))
+    text::fold(&whole_number(tidy(label)))
 }
 
 fn tidy(label: &str) -> &str {
     label.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{200B}'))
 }
 
-fn whole_number(label: &str) -> &str {
+/// `1` for `1.0`, `1,0` and `1.0e+00`; anything else as it is.
+fn whole_number(label: &str) -> Cow<'_, str> {
     let zeros = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte == b'0');
     let point = label.split_once('.').or_else(|| label.split_once(',').filter(|(_, rest)| rest.len() < 3));
-    point
-        .filter(|(whole, rest)| zeros(rest) && whole.parse::<i64>().is_ok())
-        .map_or(label, |(whole, _)| whole)
+    match (point, label.parse::<f64>()) {
+        (Some((whole, rest)), _) if zeros(rest) && whole.parse::<i64>().is_ok() => whole.into(),
+        (_, Ok(number)) if label.contains('+') && label.contains(['e', 'E']) && number.is_finite() => {
+            number.to_string().into()
+        }
+        _ => label.into(),
+    }
+}
+
+/// Blank, or what a spreadsheet or a data frame writes for a value that it lacks.
+pub fn is_missing(label: &str) -> bool {
+    ["", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"].contains(&label)
 }
 
 /// The number in `18`, `$1,250.50`, `50%` or `３`.
@@ -74,7 +84,7 @@ pub fn matches<'a>(pattern: &Regex, text: &'a str) -> Vec<&'a str> {
 /// The classes, most frequent first, or none for numbers and free text. Each label of a class is given the
 /// spelling that most of them have.
 pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
-    let mut spellings: BTreeMap<String, BTreeMap<&str, usize>> = BTreeMap::new();
+    let mut spellings: BTreeMap<String, BTreeMap<Cow<str>, usize>> = BTreeMap::new();
     for label in cases.iter().flat_map(|case| &case.expected) {
         *spellings.entry(key(label)).or_default().entry(whole_number(label)).or_default() += 1;
     }
@@ -96,7 +106,7 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
         ))
         .hint(r#"check [data] label, or score free text with metric = "accuracy""#));
     }
-    let class = |counts: BTreeMap<&str, usize>| {
+    let class = |counts: BTreeMap<Cow<str>, usize>| {
         let usual = counts.iter().max_by_key(|(_, count)| **count).map(|(spelling, _)| spelling.to_string());
         (counts.values().sum::<usize>(), usual.unwrap_or_default())
     };

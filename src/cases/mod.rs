@@ -7,6 +7,8 @@ pub mod label;
 mod rows;
 pub mod table;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 
 use std::{borrow::Cow, collections::HashMap};
 
@@ -61,6 +63,16 @@ impl Case {
             },
             Input::Task(task) => task.instruction.as_str().into(),
         }
+    }
+
+    /// All that the model is told of the case: the input, after the fields that fill the prompt.
+    pub fn shown(&self) -> String {
+        let fields = match &self.input {
+            Input::Row(row) => Some(&row.fields),
+            Input::Task(_) => None,
+        };
+        let field = |(name, value)| format!("{name}: {}\n", field::as_text(value));
+        fields.into_iter().flatten().map(field).chain([self.text().into()]).collect()
     }
 
     pub fn task(&self) -> Option<&tasks::Task> {

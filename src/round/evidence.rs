@@ -325,7 +325,7 @@ impl Search<'_> {
                 let _ = writeln!(text, "{name}:\n{}", text::fenced(&text::clip(content, limit)));
             }
         };
-        block("Input", Some(&case.text()));
+        block("Input", Some(&case.shown()));
         block(
             "Reply",
             Some(attempt.reply.as_str()).filter(|_| grade.answers.is_none() || grade.reason.is_none()),

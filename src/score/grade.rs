@@ -60,16 +60,18 @@ impl Scheme {
     }
 
     pub(super) fn answered(&self, case: &Case, attempt: &Attempt, mut found: Found) -> Grade {
-        let cells = match self.settle(case, &mut found) {
-            Ok(cells) => cells,
-            Err(unparsed) => return Grade { reason: found.reason, ..self.unparsed(case, attempt, unparsed) },
-        };
+        let reason = found.reason.take();
+        let (cells, found) =
+            match self.settle(case, &mut found).and_then(|cells| Ok((cells, self.strictly(found)?))) {
+                Ok(settled) => settled,
+                Err(unparsed) => return Grade { reason, ..self.unparsed(case, attempt, unparsed) },
+            };
         let right = cells.iter().filter(|(label, answer)| label == answer).count();
         let mut grade = self.scored(attempt, right as f64 / cells.len() as f64, found.repaired);
         cells
             .into_iter()
             .for_each(|(label, answer)| grade.tally.count(Count::Items(label, Some(answer)), 1.0));
-        Grade { answers: Some(found.answers), reason: found.reason, ..grade }
+        Grade { answers: Some(found.answers), reason, ..grade }
     }
 
     /// Puts the answers in the data's words, and gives the classes of each item's label and answer.
@@ -117,10 +119,15 @@ impl Scheme {
                 ),
             });
         }
-        if found.repaired && self.config.strict {
-            return Err(Unparsed(Failure::NeedsRepair, None));
-        }
         Ok(cells)
+    }
+
+    pub(super) fn strictly(&self, found: Found) -> Result<Found, Unparsed> {
+        if found.repaired && self.config.strict {
+            Err(Unparsed(Failure::NeedsRepair, None))
+        } else {
+            Ok(found)
+        }
     }
 
     fn mapped<'a>(&'a self, answer: &'a str) -> &'a str {

@@ -54,7 +54,7 @@ impl Judge {
             Some(case.expected.join("\n")).filter(|labels| !labels.is_empty() && classes.is_none());
         let values = json!({
             "rubric": self.rubric,
-            "input": quoted(&case.text()),
+            "input": quoted(&case.shown()),
             "reference": reference.as_deref().map(quoted),
             "reply": quoted(reply),
             "classes": classes,

@@ -9,6 +9,8 @@ mod paired;
 mod reply;
 mod scheme;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::{ops::Deref, rc::Rc};
 
@@ -29,7 +31,7 @@ pub use crate::config::Metric;
 use crate::{
     base::{Result, text},
     cases::{Case, Cases},
-    record::{Attempt, Digest, Failure, Ran},
+    record::{Attempt, Digest, Ran},
     services::Services,
 };
 
@@ -131,15 +133,7 @@ impl Scorer {
             (Grader::Labels, _) => return Ok(Ran::Done(self.compare_with_labels(case, attempt))),
             (_, Some(failure)) => Err(Unparsed(failure, attempt.detail.clone())),
             _ if case.task().is_some() => Ok(Found::default()),
-            _ => self.reader.read(reply, false).and_then(|found| {
-                // Only a schema asks for JSON here; without one, the reply's form is the scorer's business.
-                let repaired = found.repaired && self.reader.schema_text().is_some();
-                if repaired && self.config.strict {
-                    Err(Unparsed(Failure::NeedsRepair, None))
-                } else {
-                    Ok(Found { repaired, ..found })
-                }
-            }),
+            _ => self.reader.form(reply).map(|(found, _)| found).and_then(|found| self.strictly(found)),
         };
         let found = match found {
             Ok(found) => found,

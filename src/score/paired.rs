@@ -15,7 +15,7 @@ use super::{
     tally::{Class, Count},
 };
 use crate::{
-    cases::Cases,
+    cases::{Case, Cases},
     record::{Digest, Split},
 };
 
@@ -269,30 +269,35 @@ impl Scheme {
         if held_out.len() < fewest || self.objective().is_cost() {
             return None;
         }
-        // The errors are put where the metric sees them: misses for recall, false alarms for precision.
-        let precision = self.objective() == Metric::Precision;
-        let positive = |label: &String| self.class(label).is_some_and(|class| self.positive.contains(&class));
-        held_out.sort_by_cached_key(|case| {
-            (case.expected.iter().all(|label| positive(label) == precision), case.key)
-        });
+        held_out.sort_by_key(|case| case.key);
+        // An item is missed, or else taken for a positive one.
+        let errors = [None].into_iter().chain(self.positive.first().map(|&class| Some(class)));
+        let gains = errors.filter_map(|error| self.gain_of_fixing(&held_out, fewest, error));
+        gains.filter(|gain| *gain > TIE).min_by(f64::total_cmp)
+    }
+
+    /// The gain of making perfect a harness that gives the answer `error` once in each of `wrong` cases.
+    fn gain_of_fixing(&self, cases: &[&Case], mut wrong: usize, error: Option<Class>) -> Option<f64> {
+        let counts = |class: Class| match error {
+            Some(_) => !self.positive.contains(&class),
+            None => self.positive.contains(&class) || !self.objective().needs_positive(),
+        };
         let (mut before, mut after) = (Tally::default(), Tally::default());
-        for (rank, case) in held_out.into_iter().enumerate() {
-            let wrong = case.expected.iter().position(|label| positive(label) != precision).unwrap_or(0);
-            for (at, label) in case.expected.iter().enumerate() {
-                let class = self.label_class(label);
-                let error = self.positive.first().copied().filter(|_| precision);
-                before.count(
-                    Count::Items(class, if rank < fewest && at == wrong { error } else { Some(class) }),
-                    1.0,
-                );
+        for case in cases {
+            let mut erred = wrong > 0 && case.expected.is_empty();
+            for class in case.expected.iter().map(|label| self.label_class(label)) {
+                let errs = wrong > 0 && !erred && counts(class);
+                before.count(Count::Items(class, if errs { error } else { Some(class) }), 1.0);
                 after.count(Count::Items(class, Some(class)), 1.0);
+                erred |= errs;
             }
-            for (tally, score) in [(&mut before, f64::from(rank >= fewest)), (&mut after, 1.0)] {
+            wrong -= usize::from(erred);
+            for (tally, score) in [(&mut before, f64::from(!erred)), (&mut after, 1.0)] {
                 tally.count(Count::Records, 1.0);
                 tally.count(Count::Score, score);
             }
         }
-        self.gain(self.objective(), &before, &after)
+        self.gain(self.objective(), &before, &after).filter(|_| wrong == 0)
     }
 }
 

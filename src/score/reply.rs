@@ -74,35 +74,38 @@ impl Reader {
         self.schema.as_ref().map(|(text, _)| text.as_str())
     }
 
-    /// `itemised`: a reply lists its answers, so every match or line is one.
-    pub fn read(&self, reply: &str, itemised: bool) -> Result<Found, Unparsed> {
+    /// Holds a reply to the schema, and finds its reason. It gives the JSON too, where the config asks for any.
+    pub fn form(&self, reply: &str) -> Result<(Found, Option<Value>), Unparsed> {
         if reply.is_empty() {
             return Err(Unparsed(Failure::Empty, None));
         }
-        let mut found = Found::default();
-        if self.answer.is_some() || self.schema.is_some() {
-            let has_answer =
-                |value: &Value| self.answer.as_ref().is_none_or(|path| !path.query(value).is_empty());
-            let (value, repaired) = json_in(reply, has_answer)?;
-            if let Some(Err(error)) = self.schema.as_ref().map(|(_, validator)| validator.validate(&value)) {
-                let cause = text::line(&format!("at ${}: {error}", error.instance_path()), 300);
-                return Err(Unparsed(Failure::Schema, Some(cause)));
-            }
-            found.repaired = repaired;
-            found.reason = self.reason_in(&value);
-            if let Some(path) = &self.answer {
-                found.answers = path.query(&value).into_iter().flat_map(label::items).collect();
-            }
-        } else if self.reason.is_some() {
-            found.reason = json_in(reply, |_| true).ok().and_then(|(value, _)| self.reason_in(&value));
+        if self.answer.is_none() && self.schema.is_none() {
+            let json = self.reason.as_ref().and_then(|_| json_in(reply, |_| true).ok());
+            let reason = json.and_then(|(value, _)| self.reason_in(&value));
+            return Ok((Found { reason, ..Found::default() }, None));
         }
-        if let Some(pattern) = &self.pattern {
+        let has_answer =
+            |value: &Value| self.answer.as_ref().is_none_or(|path| !path.query(value).is_empty());
+        let (value, repaired) = json_in(reply, has_answer)?;
+        if let Some(Err(error)) = self.schema.as_ref().map(|(_, validator)| validator.validate(&value)) {
+            let cause = text::line(&format!("at ${}: {error}", error.instance_path()), 300);
+            return Err(Unparsed(Failure::Schema, Some(cause)));
+        }
+        Ok((Found { answers: Vec::new(), reason: self.reason_in(&value), repaired }, Some(value)))
+    }
+
+    /// `itemised`: a reply lists its answers, so every match or line is one.
+    pub fn read(&self, reply: &str, itemised: bool) -> Result<Found, Unparsed> {
+        let (mut found, json) = self.form(reply)?;
+        if let Some((path, json)) = self.answer.as_ref().zip(json) {
+            found.answers = path.query(&json).into_iter().flat_map(label::items).collect();
+        } else if let Some(pattern) = &self.pattern {
             let matches = label::matches(pattern, reply);
             // A model may name an answer while it works towards the final one.
             let drafts = if itemised { 0 } else { matches.len().saturating_sub(1) };
             found.answers =
                 matches[drafts..].iter().flat_map(|&answer| label::items(&answer.into())).collect();
-        } else if self.answer.is_none() {
+        } else {
             let bare = unfenced(reply);
             found.repaired |= bare.is_some();
             found.answers = label::items(&bare.unwrap_or(reply).into());

@@ -86,9 +86,9 @@ pub struct Sample {
     pub feedback: Option<String>,
 }
 
-/// "2 classes: routine 90, urgent 10."
+/// "2 classes: routine (90), urgent (10)."
 pub fn class_summary(cases: &Cases) -> Option<String> {
-    let shown = |(class, count): &(&str, usize)| format!("{} {count}", text::line(class, 40));
+    let shown = |(class, count): &(&str, usize)| format!("{} ({count})", text::line(class, 40));
     let counts = cases.class_counts();
     let listed = match &counts[..] {
         [] => return None,
@@ -212,7 +212,7 @@ impl Report {
             (&census.without_input, "left out for an empty input", "fill them in, or remove them"),
             (
                 &census.duplicates,
-                "the same as an earlier one",
+                "repeating an earlier one",
                 "they count twice but stay on one side; remove them if that is not meant",
             ),
             (
@@ -243,20 +243,7 @@ impl Report {
                 );
             }
         }
-        let counts = cases.class_counts();
-        for (rare, _) in counts.iter().filter(|(_, count)| *count <= 2).take(100) {
-            let alike = |(class, count): &&(&str, usize)| {
-                *count > 2
-                    && rare.len() > 3
-                    && strsim::osa_distance(&label::key(class), &label::key(rare)) == 1
-            };
-            if let Some((class, _)) = counts.iter().find(alike) {
-                self.warn(
-                    format!("the rare label {rare:?} looks like {class:?}"),
-                    "correct it if it is a slip",
-                );
-            }
-        }
+        self.check_labels(cases);
         let [train, holdout] = [Split::Train, Split::Holdout].map(|split| cases.side(split).len());
         if train == 0 {
             self.fail(
@@ -274,11 +261,37 @@ impl Report {
             items: cases.all.iter().map(|case| case.expected.len()).sum(),
             train,
             holdout,
-            classes: counts.into_iter().map(|(class, count)| (class.to_owned(), count)).collect(),
+            classes: cases
+                .class_counts()
+                .into_iter()
+                .map(|(class, count)| (class.to_owned(), count))
+                .collect(),
             digest: cases.digest.to_string(),
             census: census.clone(),
             class_summary: class_summary(cases),
         });
+    }
+
+    /// A slip in one cell makes a class of its own, or turns numbers into text.
+    fn check_labels(&mut self, cases: &Cases) {
+        let counts = cases.class_counts();
+        let typical = counts.get(counts.len().saturating_sub(1) / 2).map_or(0, |(_, count)| *count);
+        let strays = counts.iter().filter(|(_, count)| *count <= 2 && count * 10 <= typical);
+        let strays: Vec<_> = strays.map(|(class, _)| format!("{class:?}")).collect();
+        if !strays.is_empty() {
+            let strays = text::line(&strays.join(", "), 200);
+            self.warn(
+                format!("these labels occur only once or twice: {strays}"),
+                "correct those that are slips",
+            );
+        }
+        let labels = || cases.all.iter().flat_map(|case| &case.expected);
+        let words: Vec<_> = labels().filter(|label| label::number(label).is_none()).collect();
+        if counts.is_empty() && !words.is_empty() && words.len() * 10 <= labels().count() {
+            let problem =
+                format!("{:?} is no number, so all labels are compared as text", text::line(words[0], 40));
+            self.warn(problem, "correct it, if the answers are quantities");
+        }
     }
 
     fn check_power(&mut self, services: &Services, cases: &Cases, scorer: &Scorer) {

@@ -249,8 +249,10 @@ fn input(draft: &mut Draft, table: &Table, label: &str, taken: &[String], prompt
     match sent[..] {
         [only] => draft.set("data", "input", only.as_str(), "sent as it is"),
         [_, ..] if sent.iter().all(|name| is_variable(&variable(name))) => {
+            // A group's items come as a numbered list.
+            let gap = if draft.has("data", "group") { "\n" } else { " " };
             let lines: Vec<String> =
-                sent.iter().map(|name| format!("{name}: {{{{ {} }}}}", variable(name))).collect();
+                sent.iter().map(|name| format!("{name}:{gap}{{{{ {} }}}}", variable(name))).collect();
             draft.set("data", "input", lines.join("\n"), "the columns that hold text");
         }
         _ => return Err(unclear(table, "input")),

@@ -2,12 +2,14 @@
 
 mod adoption;
 mod analyze;
+mod check;
 mod demo;
 mod editors;
 mod endpoints;
 mod explain;
 mod harbor;
 mod hook;
+mod init;
 mod library;
 mod past_fixes;
 mod pipeline;
@@ -15,8 +17,10 @@ mod resume;
 mod round;
 mod rules;
 mod sandbox;
+mod scoring;
 mod shipped;
 mod solve;
 mod support;
 mod tasks;
 mod trim;
+mod tutorial_labelling;

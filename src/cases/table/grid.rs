@@ -54,6 +54,10 @@ pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
         }
     }
     let needed = columns.iter().filter(|(_, name)| is_wanted(name)).map(|(index, _)| index + 1).max();
+    // With `text, label` in the header, the space belongs to the separator.
+    let spaced = header.len() > 1
+        && !header[0].starts_with(' ')
+        && header[1..].iter().all(|name| name.starts_with(' '));
     for (line, mut cells) in rows {
         if cells == header {
             table.source.headings.push(line);
@@ -66,6 +70,10 @@ pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
             ));
         }
         cells.resize(header.len(), String::new());
+        cells[1..]
+            .iter_mut()
+            .filter(|cell| spaced && cell.starts_with(' '))
+            .for_each(|cell| _ = cell.remove(0));
         let named =
             columns.iter().map(|&(index, name)| (name.to_owned(), std::mem::take(&mut cells[index]).into()));
         table.rows.push((line, Value::Object(named.collect::<Map<_, _>>())));

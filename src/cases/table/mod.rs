@@ -112,11 +112,15 @@ fn decode(reading: &Reading, bytes: Vec<u8>, named: Option<&str>) -> Result<(Str
     };
     let (text, encoding, malformed) = encoding.decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find(if malformed { '\u{FFFD}' } else { '\0' }) {
+    let (mark, cause) = match malformed {
+        true => ('\u{FFFD}', format!("this is not {} text", encoding.name())),
+        false => ('\0', "there is a NUL byte here, as in UTF-16 or a binary file".into()),
+    };
+    match text.find(mark) {
         None => Ok((text, encoding)),
         Some(at) => Err(reading
-            .error(line_at(&text, at), format_args!("this is not {} text", encoding.name()))
-            .hint("save the file as UTF-8, or set [data] encoding")),
+            .error(line_at(&text, at), cause)
+            .hint("save the file as UTF-8 text, or set [data] encoding")),
     }
 }
 

@@ -1,0 +1,297 @@
+use std::path::Path;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    base::seeded,
+    cases::{Census, Input, Row, label},
+    config::Config,
+    record::{Failure, Split, Usage},
+};
+
+/// Records with these labels, their items divided by `+`, and the scheme of a config's `[score]`.
+struct Set {
+    cases: Cases,
+    scheme: Scheme,
+}
+
+impl Set {
+    fn try_new(settings: &str, labels: impl IntoIterator<Item = impl ToString>) -> Result<Self> {
+        let config = Config::parse(format!("[score]\n{settings}").as_bytes(), Path::new("."))?;
+        let case = |(number, labels): (usize, String)| Case {
+            id: number.to_string(),
+            key: Digest::of([number.to_le_bytes()]),
+            split: Split::Holdout,
+            input: Input::Row(Row { messages: Vec::new(), fields: Default::default() }),
+            expected: labels.split('+').map(Into::into).collect(),
+        };
+        let mut all: Vec<Case> =
+            labels.into_iter().map(|labels| labels.to_string()).enumerate().map(case).collect();
+        let classes = label::unify(&mut all, &config.score)?;
+        let cases = Cases::new(all, classes, Census::default());
+        Ok(Self { scheme: Scheme::new(&config, &cases)?, cases })
+    }
+
+    fn new(settings: &str, labels: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::try_new(settings, labels).unwrap()
+    }
+
+    fn grade(&self, case: usize, reply: &str) -> Grade {
+        self.scheme.compare_with_labels(
+            &self.cases.all[case],
+            &Attempt { reply: reply.into(), ..Attempt::default() },
+        )
+    }
+
+    /// One letter is one record's reply.
+    fn tallies(&self, replies: &str) -> Vec<Tally> {
+        replies.chars().enumerate().map(|(case, reply)| self.grade(case, &reply.to_string()).tally).collect()
+    }
+
+    fn total(&self, replies: &str) -> Tally {
+        Tally::sum(self.tallies(replies).iter().map(|tally| (tally, 1.0)))
+    }
+
+    fn with_pairs<T>(&self, base: &str, new: &str, use_them: impl FnOnce(&mut [Pair]) -> T) -> T {
+        let (base, new) = (self.tallies(base), self.tallies(new));
+        let pair = |((base, new), case): ((_, _), &Case)| Pair { base, new, weight: 1.0, unit: case.key };
+        use_them(&mut base.iter().zip(&new).zip(&self.cases.all).map(pair).collect::<Vec<_>>())
+    }
+
+    fn compare(&self, base: &str, new: &str) -> Comparison {
+        self.with_pairs(base, new, |pairs| self.scheme.compare(pairs))
+    }
+}
+
+fn letters(counts: &[(&str, usize)]) -> String {
+    counts.iter().map(|(letter, count)| letter.repeat(*count)).collect()
+}
+
+#[test]
+fn counts_give_the_known_figures() {
+    let figures = |hits, false_alarms, misses, unparsed| {
+        let set = Set::new(
+            "positive = 'p'",
+            letters(&[("p", hits + misses + unparsed), ("n", false_alarms + 50)]).chars(),
+        );
+        let replies = letters(&[("p", hits), ("n", misses), ("?", unparsed), ("p", false_alarms), ("n", 50)]);
+        set.scheme.figures(&set.total(&replies))
+    };
+    let shown = |figures: Figures| {
+        [Metric::Precision, Metric::Recall, Metric::F1]
+            .map(|metric| metric.show(figures.get(metric).unwrap()))
+    };
+    assert_eq!(shown(figures(149, 40, 22, 0)), ["78.84", "87.13", "82.78"]);
+    assert_eq!(shown(figures(160, 23, 13, 0)), ["87.43", "92.49", "89.89"]);
+    let garbled = figures(141, 17, 18, 14);
+    assert_eq!(Metric::F1.show(garbled.parsed_only[&Metric::F1].unwrap()), "88.96");
+    assert!(garbled.leads_only_when_parsed(&figures(151, 30, 22, 0), Metric::F1));
+    assert_eq!((garbled.unparsed, &*shown(garbled)[2]), (14, "85.20"));
+}
+
+fn fixtures(table: &str) -> Vec<Value> {
+    let all: Value =
+        serde_json::from_str(include_str!("../../tests/fixtures/statistics/expected.json")).unwrap();
+    all[table].as_array().unwrap().clone()
+}
+
+#[track_caller]
+fn assert_near(ours: Option<f64>, theirs: &Value, within: f64) {
+    let near = ours
+        .zip(theirs.as_f64())
+        .map_or(ours.is_none() && theirs.is_null(), |(a, b)| (a - b).abs() <= within);
+    assert!(near, "{ours:?} against {theirs}");
+}
+
+#[test]
+fn metrics_agree_with_scikit_learn() {
+    for case in fixtures("metrics") {
+        let text = |key: &str| case[key].as_str().unwrap();
+        let set = Set::new(
+            &format!("positive = {:?}", text("positive").chars().collect::<Vec<_>>()),
+            text("labels").chars(),
+        );
+        let figures = set.scheme.figures(&set.total(text("answers")));
+        for (name, expected) in case["metrics"].as_object().unwrap() {
+            assert_near(figures.get(Metric::named(name).unwrap()), expected, 1e-12);
+        }
+        assert_eq!(figures.per_class.len(), case["f1_by_class"].as_object().unwrap().len());
+        figures
+            .per_class
+            .iter()
+            .for_each(|class| assert_near(class.f1, &case["f1_by_class"][&class.class], 1e-12));
+    }
+}
+
+#[test]
+fn p_values_and_intervals_agree_with_scipy() {
+    for case in fixtures("tests") {
+        let text = |key: &str| case[key].as_str().unwrap();
+        let set = Set::new(&format!("metric = '{}'\npositive = 'a'", text("metric")), text("labels").chars());
+        let ours = set.compare(text("base"), text("new"));
+        // Where SciPy samples, so may we: this is about three standard errors of the two together.
+        let within = if case["exact"] == true { 1e-9 } else { 0.018 };
+        assert_near(ours.gain, &case["gain"], 1e-12);
+        assert_near(Some(ours.p), &case["p"], within);
+        assert_near(Some(ours.p_loss), &case["p_loss"], within);
+        if let Some(interval) = case.get("interval") {
+            assert_near(ours.low, &interval[0], 0.006);
+            assert_near(ours.high, &interval[1], 0.006);
+        }
+    }
+}
+
+#[test]
+fn duplicates_are_one_piece_of_evidence() {
+    let set = Set::new("", "aaaabb".chars());
+    assert_eq!(set.compare("bbbbbb", "aaaabb").p, 1.0 / 16.0);
+    let as_one = set.with_pairs("bbbbbb", "aaaabb", |pairs| {
+        pairs[..4].iter_mut().for_each(|pair| pair.unit = Digest::default());
+        set.scheme.compare(pairs)
+    });
+    assert_eq!((as_one.p, as_one.changed), (0.5, 4));
+}
+
+#[test]
+fn the_smallest_gain_is_just_provable_and_a_smaller_one_asks_for_more_records() {
+    let labels = letters(&[("p", 20), ("n", 180)]);
+    let set = Set::new("positive = 'p'", labels.chars());
+    let with_alarms = |alarms: usize| letters(&[("p", 20 + alarms), ("n", 180 - alarms)]);
+    let (four, three) = (set.compare(&with_alarms(4), &labels), set.compare(&with_alarms(3), &labels));
+    assert!(four.p <= 0.1 && three.p > 0.1);
+    assert_eq!(set.scheme.smallest_gain(&set.cases, 0.1), four.gain);
+    let needed = set.with_pairs(&with_alarms(3), &labels, |pairs| set.scheme.records_needed(pairs, 0.1));
+    assert!((267..400).contains(&needed.unwrap()), "{needed:?}");
+}
+
+#[test]
+fn replies_are_read_or_fail_for_a_named_cause() {
+    use Failure::*;
+    let json = "answer = '$.label'\nclasses = ['no']\nmap = { A = 'yes' }";
+    let strict = &format!("{json}\nstrict = true");
+    let (whole, items) = ("classes = ['no']", "answer = '$.items[*].l'\nclasses = ['no']");
+    let read = |settings: &str, labels: &str, reply: &str| {
+        let grade = Set::new(settings, [labels]).grade(0, reply);
+        grade.failure.map_or(Ok((grade.score, grade.repaired)), Err)
+    };
+    let (right, repaired, wrong) = (Ok((1.0, false)), Ok((1.0, true)), Ok((0.0, false)));
+    for (settings, labels, reply, expected) in [
+        (json, "yes", r#" {"label": " YES"} "#, right),
+        (json, "yes", r#"{"label": "a"}"#, right),
+        (json, "yes", r#"{"label": "no"}"#, wrong),
+        (json, "yes", "See [1]:\n```json\n{\"label\": \"yes\"}\n```\nAs in {x}.", repaired),
+        (strict, "yes", "```json\n{\"label\": \"yes\"}\n```", Err(NeedsRepair)),
+        (strict, "yes", r#"<think>{"label": "no"}</think> {"label": "yes"}"#, right),
+        (strict, "yes", r#"{"label": "yes", "why": "</think>"}"#, right),
+        (json, "yes", r#"<think>{"label": "yes"}"#, Err(Empty)),
+        (json, "yes", r#"{"draft": {"label": "yes"}, "lab"#, Err(NotJson)),
+        (json, "yes", r#"{"label": null}"#, Err(NoAnswer)),
+        (json, "yes", r#"{"label": "maybe"}"#, Err(UnknownLabel)),
+        (json, "yes", r#"{"label": ["yes", "no"]}"#, Err(ItemCount)),
+        (items, "yes+no", r#"{"items": [{"l": "yes"}, {"l": "yes"}]}"#, Ok((0.5, false))),
+        (items, "yes+no", r#"{"items": [{"l": "yes"}]}"#, Err(ItemCount)),
+        (whole, "yes", "**Yes**.", repaired),
+        (whole, "yes", "yes or no", Err(UnknownLabel)),
+        (whole, "yes+no", "1. yes\n\n2. no", right),
+        (whole, "1", "1.0", right),
+        ("pattern = '#### (.+)'", "1,250", "#### 7\nNo, wait.\n#### $1250.00", right),
+        ("tolerance = 0.1", "0.3", "0.4", right),
+        ("tolerance = 0.1", "0.3", "0.41", wrong),
+        ("", "18", "eighteen", Err(NoAnswer)),
+        ("", "New York", "new  york.", right),
+    ] {
+        assert_eq!(read(settings, labels, reply), expected, "{reply}");
+    }
+}
+
+#[test]
+fn guards_hold_other_figures() {
+    let labels = "ppppnnnnnn";
+    let broken = |guards: &str, base: &str, new: &str| {
+        let set = Set::new(&format!("positive = 'p'\n[adopt]\nguards = {{ {guards} }}"), labels.chars());
+        set.scheme.broken_guards(&set.total(base), &set.total(new)).concat()
+    };
+    assert_eq!(
+        broken("", "ppppppnnnn", "pppp??nnnn"),
+        "unparsed went from 0.00 to 20.00, and may worsen by 0.50 points at most"
+    );
+    assert_eq!(broken("unparsed = 0.2", "ppppppnnnn", "pppp??nnnn"), "");
+    assert_eq!(broken("recall = -0.25", labels, "pppnnnnnnn"), "");
+    assert!(broken("recall = -0.2", labels, "pppnnnnnnn").starts_with("recall went from 100.00 to 75.00"));
+    assert!(broken("'recall:n' = -0.1", labels, "pppppnnnnn").starts_with("recall:n went"));
+    assert_eq!(broken("tokens = 0.1", labels, labels), "tokens is guarded, but could not be measured");
+}
+
+#[test]
+fn a_cost_can_be_the_objective_but_quality_is_then_guarded() {
+    let set = Set::new("metric = 'tokens'", "aabb".chars());
+    let tally = |reply: &str, tokens| {
+        let usage = Usage { input: Some(tokens), ..Usage::default() };
+        set.scheme
+            .compare_with_labels(
+                &set.cases.all[0],
+                &Attempt { reply: reply.into(), usage, ..Attempt::default() },
+            )
+            .tally
+    };
+    assert_eq!(set.scheme.gain(Metric::Tokens, &tally("a", 200), &tally("b", 150)), Some(0.25));
+    assert!(set.scheme.broken_guards(&tally("a", 200), &tally("b", 150))[0].starts_with("accuracy went"));
+}
+
+#[test]
+fn settings_that_cannot_be_met_are_refused() {
+    for (settings, cause) in [
+        ("positive = 'x'", "the classes are: a, b, c"),
+        ("metric = 'f1'", "f1 needs a positive class"),
+        ("metric = 'unparsed'", "can only be guarded"),
+        ("answer = 'label'", "not a JSONPath"),
+        ("pattern = '('", "[score] pattern"),
+        ("tolerance = 1", "needs labels that are quantities"),
+        ("[adopt]\nguards = { speed = 0.1 }", "guards names \"speed\""),
+        ("[adopt]\nguards = { accuracy = -2 }", "is not a share"),
+    ] {
+        let error = Set::try_new(settings, "aabbcc".chars()).err().expect(cause);
+        assert!(error.message.contains(cause), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 32, ..seeded() })]
+
+    #[test]
+    fn a_comparison_ignores_order_and_mirrors_when_turned_round(base in "[abc?]{9}", new in "[abc?]{9}") {
+        let set = Set::new("metric = 'macro_f1'", "aaabbbccc".chars());
+        let (forward, backward) = (set.compare(&base, &new), set.compare(&new, &base));
+        prop_assert!((forward.p - backward.p_loss).abs() < 1e-9 && forward.p + forward.p_loss >= 1.0);
+        prop_assert_eq!(forward, set.with_pairs(&base, &new, |pairs| {
+            pairs.reverse();
+            set.scheme.compare(pairs)
+        }));
+    }
+
+    #[test]
+    fn what_is_added_can_be_taken_out(kept in "[ab?]{6}", other in "[ab?]{6}", weight in 0.1..9.0) {
+        let set = Set::new("", "aaabbb".chars());
+        let (kept, other) = (set.total(&kept), set.total(&other));
+        let [before, after] = [&kept, &Tally::sum([(&other, weight), (&kept, 1.0), (&other, -weight)])].map(|tally| set.scheme.figures(tally));
+        prop_assert_eq!((before.confusion, before.unparsed_by_cause), (after.confusion, after.unparsed_by_cause));
+    }
+
+    #[test]
+    fn every_reply_counts_once(reply in "(<think>|</think>|```|\"label\":|\"a\"|[{}\\[\\],\n 好])*") {
+        for settings in ["answer = '$.label'", "pattern = '\"(.)\"'", ""] {
+            let set = Set::new(settings, "aabb".chars());
+            let figures = set.scheme.figures(&set.grade(0, &reply).tally);
+            prop_assert_eq!((figures.rows, figures.confusion.iter().map(|cell| cell.count).sum::<usize>()), (1, 1));
+        }
+    }
+
+    #[test]
+    fn an_answer_is_found_whatever_surrounds_it(before in "[a-z .:\n]{0,20}", reason in ".{0,20}", after in "[a-z .}\\]\n]{0,20}") {
+        let set = Set::new("answer = '$.label'\nreason = '$.reason'", "aabb".chars());
+        let grade = set.grade(0, &format!("{before}{}{after}", json!({ "reason": reason, "label": "a" })));
+        prop_assert_eq!((grade.score, grade.reason), (1.0, Some(reason)));
+    }
+}
