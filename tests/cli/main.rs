@@ -1,6 +1,7 @@
 //! The real binary, through real git, in temporary repositories. One test program, so that it links once.
 
 mod adoption;
+mod agents;
 mod analyze;
 mod check;
 mod demo;
@@ -13,6 +14,7 @@ mod init;
 mod library;
 mod past_fixes;
 mod pipeline;
+mod real_agents;
 mod resume;
 mod round;
 mod rules;

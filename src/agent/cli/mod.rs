@@ -4,6 +4,7 @@ mod access;
 mod claude;
 mod codex;
 mod ending;
+mod fence;
 mod login;
 mod opencode;
 
@@ -16,6 +17,7 @@ use std::{
 };
 
 use access::{Access, Route};
+use fence::Fence;
 use serde_json::{Value, json};
 
 use super::{Kit, Outcome, hook_variables, logs::Log};
@@ -66,6 +68,7 @@ pub struct Session {
     pub program: Program,
     home: Scratch,
     access: Access,
+    fence: Option<Fence>,
 }
 
 impl Cli {
@@ -124,19 +127,20 @@ impl Cli {
         program.env = env.into_iter().map(|(name, value)| (name.into(), value)).collect();
         program.write.push(home.path().into());
         program.timeout = timeout;
-        Ok(Session { program, home, access })
+        let looks_above = kit.is_some() && self.agent != AgentName::Codex;
+        let fence = looks_above.then(|| Fence::new(folder)).transpose()?;
+        Ok(Session { program, home, access, fence })
     }
 
     pub async fn run(&self, session: Session, task: &str) -> Result<Ran<Outcome>> {
-        let Session { mut program, home, access } = session;
-        let (meter, folder) = (&self.services.models.meter, program.dir.clone());
+        let Session { mut program, home, access, fence } = session;
+        let meter = &self.services.models.meter;
         program.stdin = task.into();
         let mut lent = match access.login {
             Some(login) => Some(login.lend(home.path(), program.timeout).await?),
             None => None,
         };
         let _busy = meter.start(self.account).await?;
-        let fence = (self.agent == AgentName::Opencode).then(|| opencode::Fence::new(&folder)).transpose()?;
         let keep_login = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(100)).await;
