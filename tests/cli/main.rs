@@ -26,3 +26,4 @@ mod support;
 mod tasks;
 mod trim;
 mod tutorial_labelling;
+mod tutorial_agent;

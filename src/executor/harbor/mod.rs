@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 pub use trial::Trial;
 
-use super::{Attempts, Job};
+use super::{Attempts, Job, store::Store};
 use crate::{
     base::{Error, Result},
     cases::{
@@ -32,6 +32,7 @@ pub struct HarborExecutor {
     services: Rc<Services>,
     runner: Runner,
     config: HarborConfig,
+    store: Store,
     /// One job at a time, so that `concurrency` is a ceiling for all versions together.
     turn: Mutex<()>,
 }
@@ -52,7 +53,7 @@ impl HarborExecutor {
             services: services.clone(),
             runner: runner.clone(),
             config: config.clone(),
-            turn: Mutex::new(()),
+            store: Store::new(&services.models.cache), turn: Mutex::new(()),
         }
     }
 
@@ -76,7 +77,7 @@ impl HarborExecutor {
     }
 
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
-        self.services.models.cache.get(self.key(harness, (case, trial)))
+        self.store.get(self.key(harness, (case, trial)))
     }
 
     /// Trials are read as they end, so a job that is stopped loses only those under way.
@@ -122,7 +123,7 @@ impl HarborExecutor {
                     continue;
                 };
                 let (index, _, key) = running.waiting.remove(at);
-                return Ok(Some((index, self.store(&trial, key)?)));
+                return Ok(Some((index, self.record(&trial, key)?)));
             }
             match ended {
                 None => tokio::time::sleep(POLL).await,
@@ -139,15 +140,14 @@ impl HarborExecutor {
         }
     }
 
-    fn store(&self, trial: &Trial, key: Digest) -> Result<Ran<Attempt>> {
+    fn record(&self, trial: &Trial, key: Digest) -> Result<Ran<Attempt>> {
         let mut usage = trial.usage();
         usage.usd = self.runner.price.and_then(|price| price.cost(&usage)).or(usage.usd);
         self.services.models.meter.record(Account::Executor, usage);
-        let attempt = trial.attempt(&self.services.project.repo, key, usage)?;
-        if let Ran::Done(attempt) = &attempt {
-            self.services.models.cache.put(key, attempt)?;
+        match trial.attempt(&self.services.project.repo, key, usage)? {
+            Ran::Done(attempt) => self.store.put(key, attempt),
+            unavailable => Ok(unavailable),
         }
-        Ok(attempt)
     }
 
     /// Harbor's `JobConfig`.
