@@ -25,5 +25,5 @@ mod solve;
 mod support;
 mod tasks;
 mod trim;
-mod tutorial_labelling;
 mod tutorial_agent;
+mod tutorial_labelling;

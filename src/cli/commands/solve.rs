@@ -43,7 +43,7 @@ pub fn describe(solved: &[Solved]) -> String {
         let list = |items: &[String]| (!items.is_empty()).then(|| text::line(&items.join(", "), 200));
         let score = |score: Option<f64>| score.map_or("unavailable".into(), |score| format!("{score:.2}"));
         let verdict = match (task.score, &task.unavailable) {
-            (None, None) => "none; the choice is a model's preference, not correctness".into(),
+            (None, None) => "none; any choice among versions is a model's preference, not correctness".into(),
             (_, why) => {
                 let why = why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
                 format!("base {}, chosen {}{why}", score(task.base_score), score(task.score))

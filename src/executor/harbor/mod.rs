@@ -53,7 +53,8 @@ impl HarborExecutor {
             services: services.clone(),
             runner: runner.clone(),
             config: config.clone(),
-            store: Store::new(&services.models.cache), turn: Mutex::new(()),
+            store: Store::new(&services.models.cache),
+            turn: Mutex::new(()),
         }
     }
 
