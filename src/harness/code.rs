@@ -9,7 +9,7 @@ use std::{
 use super::{Component, Harness, Project};
 use crate::{
     base::{AtPath, Result},
-    config::{FILE_NAME, OWN_FOLDER},
+    config::{Config, FILE_NAME, OWN_FOLDER},
     git::git,
     process::{self, Child, Exit, Pipes, Program, Sandbox, Scratch},
     record::{Digest, File, Files, Mode},
@@ -46,32 +46,21 @@ impl Code {
         let Project { config, layout, repo } = project;
         let top = repo.top();
         let argv = process::resolve(command, &repo.folder());
-        // The scorer is a verifier too. Its schema is not: a pipeline may send that to its model.
-        let is_shared = |path: &str| {
-            config.score.schema.as_deref() == Some(path) || command.iter().any(|word| word == path)
-        };
-        let hidden =
-            config.score.sources(&config.root).filter(|path| !is_shared(path)).chain(config.data.sources());
-        let data: Vec<PathBuf> = hidden.flat_map(|path| config.root.join(path).canonicalize()).collect();
+        let answers = answers(config, command);
         let is_code = |name: &str| {
-            let ours = |part| [FILE_NAME, OWN_FOLDER, ".git", "__pycache__"].contains(&part);
-            !name.split('/').any(ours)
+            let (path, ours) = (top.join(name), [FILE_NAME, OWN_FOLDER, ".git", "__pycache__"]);
+            !name.split('/').any(|part| ours.contains(&part))
                 && !layout.contains(&repo.relative(name))
-                && !data
-                    .iter()
-                    .any(|data| top.join(name).starts_with(data) || data.starts_with(top.join(name)))
+                && !answers.iter().any(|answers| path.starts_with(answers) || answers.starts_with(&path))
         };
         let (mut files, mut readable, mut stamps) = (Files::default(), Vec::new(), Vec::new());
         let mut pending = list(top, &["--cached"])?;
         pending.extend(list(top, &["--others"])?.into_iter().filter(|name| !is_our_output(&top.join(name))));
         let ignored = list(top, &["--others", "--ignored", "--directory"])?;
-        for path in argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()) {
-            match path.strip_prefix(top).ok().filter(|name| !name.starts_with("..")) {
-                // An ignored script must run from the copy too, or it would find the working tree's harness.
-                Some(name) => pending.extend(ignored.iter().find(|ignored| name == *ignored).cloned()),
-                None => stamps.push(stamp(path)?),
-            }
-        }
+        let named: Vec<&Path> =
+            argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()).collect();
+        // An ignored script must run from the copy too, or it would find the working tree's harness.
+        pending.extend(ignored.iter().filter(|name| named.contains(&&*top.join(name))).cloned());
         while let Some(name) = pending.pop() {
             let path = top.join(&name);
             match path.symlink_metadata() {
@@ -89,6 +78,12 @@ impl Code {
                 }
                 Ok(_) => drop(files.insert(name, File::read(&path)?)),
                 Err(_) => {}
+            }
+        }
+        for path in named {
+            let name = path.strip_prefix(top).map(Path::to_string_lossy);
+            if !name.is_ok_and(|name| files.contains_key(&*name) || layout.contains(&repo.relative(&name))) {
+                stamps.push(stamp(path)?);
             }
         }
         let copied = files.filtered(|name| !readable.contains(&top.join(name))).digest();
@@ -166,6 +161,15 @@ impl Export {
         let (child, pipes) = self.spawn(&program).await?;
         Ok(child.finish(pipes, &program).await)
     }
+}
+
+/// The data and the scorer's files. Not its schema, which a pipeline may send to its model.
+fn answers(config: &Config, command: &[String]) -> Vec<PathBuf> {
+    let is_shared =
+        |path: &str| config.score.schema.as_deref() == Some(path) || command.iter().any(|word| word == path);
+    let paths =
+        config.score.sources(&config.root).filter(|path| !is_shared(path)).chain(config.data.sources());
+    paths.flat_map(|path| config.root.join(path).canonicalize()).collect()
 }
 
 fn list(folder: &Path, which: &[&str]) -> Result<Vec<String>> {

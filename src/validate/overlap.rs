@@ -48,7 +48,9 @@ impl Index {
     pub fn overlaps(&self, case: &[Word], hits: &[Hit], part: Range<usize>, needed: usize) -> Vec<Overlap> {
         let hits = &hits[hits.partition_point(|hit| hit.words.start < part.start)..];
         let hits = &hits[..hits.partition_point(|hit| hit.words.end <= part.end)];
-        if covered(case, hits.iter()) < needed {
+        let total = words::weight(&case[part.clone()]);
+        let spare = total.saturating_sub(needed);
+        if missing(case, &part, hits, spare, |_| true).is_none() {
             return Vec::new();
         }
         let mut rarest: Vec<&Hit> = hits.iter().collect();
@@ -72,11 +74,10 @@ impl Index {
                 let first = hit.places.get(hit.places.partition_point(|&place| place < window.start));
                 first.copied().filter(|place| window.contains(place))
             };
-            let weight = covered(case, hits.iter().filter(|hit| place(hit).is_some()));
-            if weight >= needed {
+            if let Some(missing) = missing(case, &part, hits, spare, |hit| place(hit).is_some()) {
                 let spans = hits.iter().filter_map(|hit| Some(self.bytes(place(hit)?, hit.words.len())));
                 let range = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-                found.extend(range.map(|range| Overlap { weight, range }));
+                found.extend(range.map(|range| Overlap { weight: total - missing, range }));
             }
         }
         found
@@ -104,12 +105,45 @@ impl Index {
     }
 }
 
-/// The weight of the case's words that lie in any of the hits.
-fn covered<'a>(case: &[Word], hits: impl Iterator<Item = &'a Hit<'a>>) -> usize {
-    let (mut weight, mut done) = (0, 0);
+/// The weight of the part's words that lie in no hit which `counts`, unless that is more than `spare`.
+fn missing(
+    case: &[Word],
+    part: &Range<usize>,
+    hits: &[Hit],
+    spare: usize,
+    counts: impl Fn(&Hit) -> bool,
+) -> Option<usize> {
+    let (mut missing, mut done) = (0, part.start);
     for hit in hits {
-        weight += words::weight(&case[hit.words.start.max(done)..hit.words.end]);
-        done = hit.words.end;
+        missing += words::weight(&case[done.min(hit.words.start)..hit.words.start]);
+        if missing > spare {
+            return None;
+        }
+        done = done.max(if counts(hit) { hit.words.end } else { hit.words.start });
     }
-    weight
+    Some(missing + words::weight(&case[done..part.end])).filter(|&missing| missing <= spare)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_case_is_found_whole_wherever_it_stands(
+            before in "\\PC{0,200}",
+            case in "([a-z]{2,6} |[一-龥]){6,40}",
+            after in "\\PC{0,200}",
+        ) {
+            let text = format!("{before}\n{}\n{after}", case.to_uppercase().replace(' ', " , "));
+            let (index, words) = (Index::new(&text), words::split(&case));
+            let found = index.overlaps(&words, &index.hits(&words), 0..words.len(), words::weight(&words));
+            prop_assert!(found.iter().any(|overlap| text[overlap.range.clone()].len() >= case.trim().len()));
+        }
+    }
 }
