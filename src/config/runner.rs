@@ -16,9 +16,13 @@ pub struct Runner {
     pub model: Option<String>,
     /// An agent with tools. `builtin` needs `model`; for the others it is optional.
     pub agent: Option<AgentName>,
-    /// A program and its arguments.
+    /// A program and its arguments. An executor runs once per case, in a copy of the repo that holds the
+    /// candidate (`$HARNESS_DIR`) and not the data or the scorer. It reads the input on stdin and prints the
+    /// reply; exit status 75 is an outage, and is retried.
     pub command: Option<Vec<String>>,
-    /// For an executor command: start it once per probe, with JSON Lines in and out.
+    /// For an executor command: start it once for many cases. It reads lines of `{"id": 0, "input": "..."}` and
+    /// prints, in any order, `{"id": 0, "reply": ...}`, or `{"id": 0, "error": "..."}` for an outage. A line may
+    /// add `"usage": {"input": 900, "output": 20}`. `timeout` is then the longest wait for the next answer.
     pub batch: bool,
     /// For an executor: run each probe as a Harbor job.
     pub harbor: Option<super::HarborConfig>,

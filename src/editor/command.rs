@@ -26,11 +26,15 @@ pub struct CommandEditor {
 impl CommandEditor {
     pub fn new(services: &Rc<Services>, argv: &[String]) -> Self {
         let project = &services.project;
+        // An argument that names a harness file means the editor's own copy of it.
+        let resolved = process::resolve(argv, &project.config.root).into_iter().zip(argv);
+        let resolved =
+            resolved.map(|(path, word)| if project.layout.contains(word) { word.clone() } else { path });
         Self {
             services: services.clone(),
             sandbox: Sandbox::new(&project.config, &project.repo),
             name: argv.join(" "),
-            argv: process::resolve(argv, &project.config.root),
+            argv: resolved.collect(),
         }
     }
 
@@ -46,7 +50,7 @@ impl CommandEditor {
 
     pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
         let timeout = self.services.project.config.editor.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let program = Program {
+        let mut program = Program {
             stdin: job.mission.into(),
             env: vec![
                 ("HARNESS_ROLE".into(), job.role.name().into()),
@@ -56,6 +60,7 @@ impl CommandEditor {
             read: vec![desk.evidence.clone()],
             ..Program::new(&self.argv, &desk.folder)
         };
+        program.env.extend(process::key(self.services.project.config.editor.api_key_env.as_deref()));
         let mut tries = 0;
         loop {
             let _busy = self.services.models.meter.start(Account::Editor).await?;

@@ -1,7 +1,8 @@
 //! The user's own pipeline, run once per case.
 
-use std::{cell::OnceCell, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
 
+use futures_util::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use super::{Attempts, Job, each, store::Store, workspace::Workspace};
@@ -11,7 +12,7 @@ use crate::{
     config::{FILE_NAME, Runner},
     harness::{Code, Export, Harness},
     model::Account,
-    process::{End, Exit, Program},
+    process::{self, End, Exit, Program},
     record::{Attempt, Digest, Ran, Usage},
     services::Services,
 };
@@ -21,11 +22,14 @@ pub(super) const OUTAGE: End = End::Status(75);
 /// The pause before each retry of an outage, in seconds.
 pub(super) const PAUSES: [f64; 3] = [0.25, 1.0, 4.0];
 const DEFAULT_CONCURRENCY: usize = 8;
+const KEPT_EXPORTS: usize = 4;
 
 pub struct CommandExecutor {
     pub(super) services: Rc<Services>,
     runner: Runner,
-    pub(super) code: Code,
+    code: Code,
+    /// Those of the harnesses that ran last, since a large repo is slow to copy.
+    exports: RefCell<VecDeque<(Digest, Rc<Export>)>>,
     pub(super) slots: Semaphore,
     store: Store,
 }
@@ -42,6 +46,7 @@ impl CommandExecutor {
             services: services.clone(),
             runner: runner.clone(),
             code: Code::read(&services.project, command)?,
+            exports: RefCell::default(),
             slots: Semaphore::new(width(runner)),
             store: Store::new(&services.models.cache),
         })
@@ -75,19 +80,23 @@ impl CommandExecutor {
     }
 
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
-        if self.runner.batch {
-            return self.run_batch(harness, jobs);
-        }
-        let export = Rc::new(OnceCell::new());
-        each(jobs, width(&self.runner), move |job| {
-            let export = export.clone();
-            async move {
-                let _slot = self.slots.acquire().await;
-                let export =
-                    export.get_or_init(|| self.code.export(harness)).as_ref().map_err(Error::clone)?;
-                self.run_one(export, harness, job).await
+        match self.export(harness) {
+            Err(error) => stream::iter([Err(error)]).boxed_local(),
+            Ok(export) if self.runner.batch => self.run_batch(export, harness, jobs),
+            Ok(export) => {
+                each(jobs, width(&self.runner), move |job| self.run_one(export.clone(), harness, job))
             }
-        })
+        }
+    }
+
+    fn export(&self, harness: &Harness) -> Result<Rc<Export>> {
+        let mut exports = self.exports.borrow_mut();
+        if let Some((_, export)) = exports.iter().find(|(digest, _)| *digest == harness.digest) {
+            return Ok(export.clone());
+        }
+        exports.truncate(KEPT_EXPORTS - 1);
+        exports.push_front((harness.digest, Rc::new(self.code.export(harness)?)));
+        Ok(exports[0].1.clone())
     }
 
     pub(super) fn cost(&self, usage: &Usage) -> Option<f64> {
@@ -97,20 +106,16 @@ impl CommandExecutor {
     pub(super) fn program(&self, export: &Export, default_timeout: f64) -> Program {
         let mut program = export.program();
         program.timeout = Duration::from_secs_f64(self.runner.timeout.unwrap_or(default_timeout));
-        if let Some((name, Ok(key))) =
-            self.runner.api_key_env.as_ref().map(|name| (name, std::env::var(name)))
-        {
-            secrets::remember(&key);
-            program.env.push((name.clone(), key));
-        }
+        program.env.extend(process::key(self.runner.api_key_env.as_deref()));
         program
     }
 
-    async fn run_one(&self, export: &Export, harness: &Harness, job: Job<'_>) -> Result<Ran<Attempt>> {
+    async fn run_one(&self, export: Rc<Export>, harness: &Harness, job: Job<'_>) -> Result<Ran<Attempt>> {
+        let _slot = self.slots.acquire().await;
         let (case, mut pauses) = (job.0, PAUSES.iter());
         let (exit, workspace) = loop {
             let mut program =
-                self.program(export, case.task().and_then(|task| task.timeout).unwrap_or(600.0));
+                self.program(&export, case.task().and_then(|task| task.timeout).unwrap_or(600.0));
             program.stdin = case.text().as_bytes().into();
             let workspace = match case.task() {
                 Some(_) => Some(Workspace::prepare(&self.services, case, harness).await?),

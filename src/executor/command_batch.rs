@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -52,12 +53,17 @@ pub fn question(id: usize, case: &Case) -> String {
 }
 
 impl CommandExecutor {
-    pub(super) fn run_batch<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
+    pub(super) fn run_batch<'a>(
+        &'a self,
+        export: Rc<Export>,
+        harness: &'a Harness,
+        jobs: Vec<Job<'a>>,
+    ) -> Attempts<'a> {
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let work = async move {
             let report = |index, attempt| drop(sender.send(Ok((index, attempt))));
             if let Err(error) =
-                self.answer_all(harness, jobs.into_iter().enumerate().collect(), &report).await
+                self.answer_all(&export, harness, jobs.into_iter().enumerate().collect(), &report).await
             {
                 let _ = sender.send(Err(error));
             }
@@ -66,13 +72,18 @@ impl CommandExecutor {
         stream::select(attempts, work.into_stream().filter_map(|()| async { None })).boxed_local()
     }
 
-    async fn answer_all(&self, harness: &Harness, jobs: Open<'_>, report: Report<'_>) -> Result<()> {
+    async fn answer_all(
+        &self,
+        export: &Export,
+        harness: &Harness,
+        jobs: Open<'_>,
+        report: Report<'_>,
+    ) -> Result<()> {
         let _slot = self.slots.acquire().await;
-        let export = self.code.export(harness)?;
         let (mut groups, mut fruitless) = (vec![(jobs, 0)], 0);
         while let Some((mut open, outages)) = groups.pop().filter(|(open, _)| !open.is_empty()) {
             let asked = open.len();
-            let (exit, outage) = self.start_once(&export, harness, &mut open, report).await?;
+            let (exit, outage) = self.start_once(export, harness, &mut open, report).await?;
             let progressed = open.len() < asked;
             fruitless = if progressed { 0 } else { fruitless + 1 };
             if open.is_empty() {

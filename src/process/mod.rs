@@ -21,7 +21,7 @@ pub use sandbox::Sandbox;
 pub use scratch::Scratch;
 
 use crate::{
-    base::{Result, text},
+    base::{Result, secrets, text},
     record::Failure,
 };
 
@@ -114,6 +114,13 @@ pub async fn run(program: Program) -> Result<Exit> {
 /// Like [`run`], for a caller that works the pipes and keeps the time itself.
 pub fn spawn(program: &Program) -> Result<(Child, Pipes)> {
     Child::start(child::command(&program.argv, program), program, None, || Ok(()))
+}
+
+/// The variable that `api_key_env` names, for [`Program::env`]. Its value is a secret from now on.
+pub fn key(name: Option<&str>) -> Option<(String, String)> {
+    let key = std::env::var(name?).ok()?;
+    secrets::remember(&key);
+    Some((name?.into(), key))
 }
 
 /// A command from the config, fit to run in any folder: the files that it names below `root` become absolute.

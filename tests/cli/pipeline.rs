@@ -69,6 +69,13 @@ fn only_a_change_to_the_code_empties_the_cache() {
     assert_eq!(calls(), 14);
     project.write("new.sh", "true\n");
     assert_eq!(calls(), 21);
+    project
+        .set("executor", "command", "['sh', 'label.sh', 'build/tool']")
+        .write(".git/info/exclude", "build\n");
+    for (version, so_far) in [("one", 28), ("two", 35)] {
+        project.write("build/tool", version);
+        assert_eq!(calls(), so_far);
+    }
 }
 
 #[test]

@@ -289,3 +289,18 @@ fn a_commit_that_skipped_the_hook_is_caught_later() {
         project.harness(&[command, "inv1"]).exits(1).says("other.txt: [scope]");
     }
 }
+
+#[test]
+fn a_lesson_may_not_repeat_a_case() {
+    for (lesson, stored) in [(ENGLISH, false), ("name each hazard", true)] {
+        let project = project();
+        project
+            .write("labels.csv", format!("{}{ENGLISH},urgent\n", Labelling::csv(120)))
+            .commit("More cases");
+        project.editor(&format!(
+            "case $HARNESS_ROLE in\ninv) add Rules 'Urgent: flood' ;;\nreflect) echo 'Remember: {lesson}.' ;;\nesac"
+        ));
+        assert_eq!(project.json(&["run"])["verdict"], "adopted");
+        assert_eq!(project.run("git", &["grep", "-q", "Remember"]).status == 0, stored);
+    }
+}

@@ -184,3 +184,13 @@ fn keys_reach_no_note_commit_message_or_cache() {
     assert!(![output.stdout, output.stderr, objects].iter().any(|text| text.contains(key)));
     assert_eq!(project.run("grep", &["-rl", key, "."]).stdout, "");
 }
+
+#[test]
+fn an_editor_gets_its_key_and_its_own_copy_of_a_named_harness_file() {
+    let project = Labelling::new();
+    project.set("editor", "command", &format!("['sh', {:?}, 'prompt.md']", project.outside("editor.sh")));
+    project
+        .set("editor", "api_key_env", "'GATEWAY'")
+        .editor(r#"echo "Urgent: gas" >> "$1"; echo "Used $GATEWAY.""#);
+    assert_eq!(reasons(&project.with_env("GATEWAY", "value-of-the-key")), "Used [key removed].");
+}
