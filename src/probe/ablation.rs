@@ -105,6 +105,23 @@ impl Bench {
         kinds.into_values().collect()
     }
 
+    /// Whether `version` does worse again on those of `cases` that told it from `base`, when both are asked afresh.
+    pub async fn loses_again(&self, base: &Harness, version: &Harness, cases: &[usize]) -> Result<bool> {
+        let contrast = async |base: &Harness, version: &Harness, cases: &[usize]| {
+            let before = self.probe("second run", base, cases, None).await?;
+            let reference = Reference { harness: base, probe: &before };
+            self.probe("second run", version, cases, Some(reference))
+                .await
+                .map(|after| after.contrast(&before))
+        };
+        let first = contrast(base, version, cases).await?;
+        let changed = [&first.fixed[..], &first.broken].concat();
+        let second = contrast(&self.jittered(base, 1), &self.jittered(version, 1), &changed).await?;
+        // A metric can fall with as many cases fixed as broken, so it is enough that most losses come back.
+        let recurs = second.broken.len() * 2 >= first.broken.len();
+        Ok(recurs || second.broken.len() > second.fixed.len())
+    }
+
     /// The same harness with `lines` more blank lines: it means the same, but is answered afresh, even by a model
     /// that always gives one request one reply.
     pub fn jittered(&self, harness: &Harness, lines: usize) -> Harness {

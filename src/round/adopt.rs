@@ -87,7 +87,7 @@ impl Round<'_> {
             }
             let objection = self.objection(&look);
             let proven = objection.is_none();
-            let is_loss = look.comparison.p_loss <= self.config().adopt.alpha;
+            let is_loss = self.is_loss(&head, &landed, &look).await?;
             if let Some((verdict, reason)) = objection.filter(|_| !consent.unproven || is_loss) {
                 break (verdict, reason, digest, None);
             }

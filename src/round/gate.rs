@@ -79,6 +79,16 @@ impl Round<'_> {
         Ok(look)
     }
 
+    /// Whether a look shows a real loss. A trim changes no answer but by chance, and chance alone would refuse it
+    /// up to `alpha` of the time, so its loss must show a second time.
+    pub async fn is_loss(&self, base: &Version, winner: &Version, look: &Look) -> Result<bool> {
+        let shows = look.comparison.p_loss <= self.config().adopt.alpha;
+        if !shows || !winner.label.starts_with("trim") {
+            return Ok(shows);
+        }
+        self.bench.loses_again(&base.harness, &winner.harness, &self.bench.part(self.tested_on())).await
+    }
+
     /// Which look at these cases this is since the last adoption. The same question again is no new look.
     fn number(&self, look: &Look) -> Result<u32> {
         let notes = self.history.notes()?;

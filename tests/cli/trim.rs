@@ -83,6 +83,21 @@ fn a_candidate_that_loses_held_out_cases_is_withdrawn() {
     assert_eq!(lab.git(&["branch", "--list", "harness/*"]), "");
 }
 
+#[test]
+fn answers_that_flip_by_chance_neither_keep_filler_nor_withdraw_the_candidate() {
+    let lab = Labelling::with(Repo::new(), |request| {
+        // One exact prompt happens to tip these over.
+        match request.system().trim() == PROMPT.trim() && request.user().contains("keys") {
+            true => Response::text(json!({ "label": "urgent" }).to_string()),
+            false => Labelling::answer(request),
+        }
+    });
+    lab.write("prompt.md", format!("{PROMPT}\n## Customs\n\n{}", filler(300))).commit("Grow");
+    lab.harness(&["trim"]).exits(0).says("did not show in a second run");
+    assert_eq!(lab.git(&["show", "harness/trim1:prompt.md"]), PROMPT.trim());
+    assert_eq!(lab.json(&["adopt", "trim1"])["verdict"], "adopted");
+}
+
 fn skill(name: &str, rule: &str) -> String {
     format!("---\nname: {name}\ndescription: Reports about {name}.\n---\n{rule}\n")
 }

@@ -151,9 +151,12 @@ async fn judge(round: &Round<'_>, base: &Version, version: &Version, trimmed: Tr
     let look = round.look(base, version).await?;
     // Where cost is the objective, quality is held by the guards alone.
     let guarded_loss = look.conditions.metric.is_cost() && !look.broken_guards.is_empty();
-    let (verdict, reason) = match guarded_loss || look.comparison.p_loss <= bench.project().config.adopt.alpha
-    {
+    let (verdict, reason) = match guarded_loss || round.is_loss(base, version, &look).await? {
         true => (Verdict::Kept, "withdrawn, since the held-out cases show a real loss"),
+        false if look.comparison.p_loss <= bench.project().config.adopt.alpha => (
+            Verdict::Review,
+            "its held-out loss did not show in a second run, but a removed rule may still guard a case",
+        ),
         false => (Verdict::Review, "a removed rule may guard a case that the data does not hold"),
     };
     let branch = (verdict == Verdict::Review).then(|| super::publish(history, version)).transpose()?;
