@@ -11,6 +11,7 @@ pub mod config;
 pub mod editor;
 pub mod executor;
 pub mod explain;
+pub mod forge;
 pub mod git;
 pub mod harness;
 pub mod history;

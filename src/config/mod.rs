@@ -2,6 +2,7 @@
 
 mod amend;
 mod data;
+mod forge;
 mod harbor;
 mod harness;
 mod library;
@@ -18,6 +19,7 @@ use std::{
 
 pub use amend::with_plugins;
 pub use data::*;
+pub use forge::*;
 pub use harbor::*;
 pub use harness::*;
 pub use library::*;
@@ -55,6 +57,7 @@ pub struct Config {
     pub budget: BudgetConfig,
     pub sandbox: SandboxConfig,
     pub library: LibraryConfig,
+    pub forge: ForgeConfig,
 }
 
 impl Config {

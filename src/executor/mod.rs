@@ -6,6 +6,7 @@ mod command_batch;
 pub mod harbor;
 mod model;
 pub mod new_task;
+mod prune;
 mod store;
 pub mod verifier;
 pub mod workspace;
@@ -20,6 +21,7 @@ use futures_util::{
 };
 use harbor::HarborExecutor;
 use model::ModelExecutor;
+pub use prune::prune;
 
 use crate::{
     base::{Error, Result},

@@ -42,7 +42,7 @@ pub fn start_history(folder: &Path) -> Result<()> {
 }
 
 /// Git that starts no hook and no watcher.
-fn quiet_git(folder: &Path, settings: &[&str]) -> Command {
+pub(super) fn quiet_git(folder: &Path, settings: &[&str]) -> Command {
     let settings = settings.iter().chain(&["core.hooksPath=/dev/null", "core.fsmonitor=false"]);
     let mut git = Command::new("git");
     git.current_dir(folder).args(settings.flat_map(|setting| ["-c", setting]));

@@ -5,8 +5,10 @@ mod export;
 mod hook;
 mod notes;
 mod program;
+mod remote;
 mod staged;
 mod trees;
+mod worktree;
 
 use std::{
     fmt,
@@ -17,8 +19,10 @@ pub use export::{export, start_history};
 pub use hook::Hook;
 pub use notes::NOTES_REF;
 pub use program::git;
+pub use remote::Remote;
 use serde::{Deserialize, Serialize};
 pub use staged::Staged;
+pub use worktree::Worktree;
 
 use crate::base::{AtPath, Error, Result};
 

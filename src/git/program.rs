@@ -1,10 +1,11 @@
 //! What is done by running the user's own `git`.
 
 use std::{
+    collections::BTreeSet,
     io::{Seek, Write},
     os::unix::process::CommandExt,
     path::Path,
-    process::{Command, Output},
+    process::{Command, Output, Stdio},
 };
 
 use super::{Oid, Repo};
@@ -28,6 +29,12 @@ pub(super) fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
     Err(error.hint("fix what git reports, then run the same command again"))
 }
 
+fn input(text: &str) -> Result<Stdio> {
+    let mut file = tempfile::tempfile().at(std::env::temp_dir())?;
+    file.write_all(text.as_bytes()).and_then(|()| file.rewind()).at(std::env::temp_dir())?;
+    Ok(file.into())
+}
+
 fn paths(output: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(output).split_terminator('\0').map(str::to_owned).collect()
 }
@@ -40,10 +47,10 @@ impl Repo {
 
     /// Runs a command that takes locks. In a process group of its own, and with no pipe to us, it finishes and
     /// releases them even if we are killed.
-    fn run_to_its_end(&self, args: &[&str]) -> Result<()> {
+    fn run_to_its_end(&self, args: &[&str], stdin: Stdio) -> Result<()> {
         let mut log = tempfile::tempfile().at(std::env::temp_dir())?;
         let mut command = Command::new("git");
-        command.current_dir(self.folder()).args(args).process_group(0);
+        command.current_dir(self.folder()).args(args).stdin(stdin).process_group(0);
         command.stdout(log.try_clone().at("git")?).stderr(log.try_clone().at("git")?);
         let mut output = command.output().at("git")?;
         log.rewind().and_then(|()| std::io::copy(&mut log, &mut output.stderr)).at("git")?;
@@ -55,8 +62,9 @@ impl Repo {
         let expected = old.map(String::from).unwrap_or_default();
         let update = ["update-ref", "-m", "git harness"];
         let result = match new {
-            Some(new) => self.run_to_its_end(&[&update[..], &[name, &new.to_string(), &expected]].concat()),
-            None => self.run_to_its_end(&[&update[..], &["-d", name, &expected]].concat()),
+            Some(new) => self
+                .run_to_its_end(&[&update[..], &[name, &new.to_string(), &expected]].concat(), Stdio::null()),
+            None => self.run_to_its_end(&[&update[..], &["-d", name, &expected]].concat(), Stdio::null()),
         };
         match result {
             Ok(()) => Ok(true),
@@ -65,10 +73,20 @@ impl Repo {
         }
     }
 
+    /// Renames refs, all or none. Each is its old name, its new name, and where it must now be.
+    pub fn move_refs(&self, moves: &[(String, String, Oid)]) -> Result<()> {
+        if moves.is_empty() {
+            return Ok(());
+        }
+        let orders = moves.iter().map(|(from, to, tip)| format!("update {to} {tip}\ndelete {from} {tip}\n"));
+        self.run_to_its_end(
+            &["update-ref", "-m", "git harness", "--stdin"],
+            input(&orders.collect::<String>())?,
+        )
+    }
+
     /// Makes a commit object with the user's identity, signed if they sign their commits. No ref moves.
     pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
-        let mut file = tempfile::tempfile().at(std::env::temp_dir())?;
-        file.write_all(message.as_bytes()).and_then(|()| file.rewind()).at(std::env::temp_dir())?;
         let ids: Vec<String> = parents.iter().map(Oid::to_string).collect();
         let tree = tree.to_string();
         let mut args = vec!["commit-tree", &tree];
@@ -76,8 +94,12 @@ impl Repo {
         if self.run(&["config", "--type=bool", "--default=false", "commit.gpgsign"])? == "true" {
             args.push("-S");
         }
-        let output =
-            Command::new("git").current_dir(self.folder()).args(&args).stdin(file).output().at("git")?;
+        let output = Command::new("git")
+            .current_dir(self.folder())
+            .args(&args)
+            .stdin(input(message)?)
+            .output()
+            .at("git")?;
         String::from_utf8_lossy(&succeeded(&args, output)?).trim().to_owned().try_into()
     }
 
@@ -93,13 +115,41 @@ impl Repo {
     pub fn fast_forward(&self, to: Oid) -> Result<()> {
         let flags =
             ["--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"];
-        self.run_to_its_end(&[&["merge"], &flags[..], &[&to.to_string()]].concat())
+        self.run_to_its_end(&[&["merge"], &flags[..], &[&to.to_string()]].concat(), Stdio::null())
     }
 
     /// Whether any worktree has this branch checked out, by its full name.
     pub fn is_checked_out(&self, name: &str) -> Result<bool> {
+        Ok(self.checked_out()?.contains(name))
+    }
+
+    pub fn checked_out(&self) -> Result<BTreeSet<String>> {
         let listing = self.run(&["worktree", "list", "--porcelain"])?;
-        Ok(listing.lines().any(|line| line.strip_prefix("branch ") == Some(name)))
+        Ok(listing.lines().filter_map(|line| line.strip_prefix("branch ")).map(str::to_owned).collect())
+    }
+
+    /// Whether every tracked file is there, as HEAD has it.
+    pub fn is_clean(&self) -> Result<bool> {
+        let is_sparse =
+            self.run(&["config", "--type=bool", "--default=false", "core.sparseCheckout"])? == "true";
+        Ok(!is_sparse
+            && self
+                .run(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"])?
+                .is_empty())
+    }
+
+    /// The files in `folder` that HEAD's history has ever deleted.
+    pub fn deleted_paths(&self, folder: &str) -> Result<BTreeSet<String>> {
+        let log = [
+            "log",
+            "--first-parent",
+            "--no-renames",
+            "--no-relative",
+            "--diff-filter=D",
+            "--name-only",
+            "--format=",
+        ];
+        Ok(self.list(&log, &[folder])?.iter().map(|path| self.relative(path)).collect())
     }
 
     fn list(&self, args: &[&str], within: &[&str]) -> Result<Vec<String>> {

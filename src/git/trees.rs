@@ -57,9 +57,19 @@ impl Repo {
         Ok(Oid(self.inner.find_commit(commit.0)?.tree_id()))
     }
 
+    fn root(&self, commit: Oid) -> Result<git2::Tree<'_>> {
+        let id = self.tree(commit)?.0;
+        if let Some(tree) = found(self.inner.find_tree(id))? {
+            return Ok(tree);
+        }
+        // A clone without trees: git fetches this one with all below it.
+        git(&self.top, &["cat-file", "-e", &id.to_string()])?;
+        Ok(self.inner.find_tree(id)?)
+    }
+
     /// The id and mode of the file or folder at `path`.
     fn entry(&self, commit: Oid, path: &str) -> Result<Option<(git2::Oid, i32)>> {
-        let tree = self.inner.find_commit(commit.0)?.tree()?;
+        let tree = self.root(commit)?;
         let path = self.path_from_top(path);
         if path.is_empty() {
             return Ok(Some((tree.id(), FileMode::Tree.into())));
@@ -110,8 +120,7 @@ impl Repo {
 
     /// Every path that differs between two commits, anywhere in the repo.
     pub fn changed_paths(&self, before: Oid, after: Oid) -> Result<Vec<String>> {
-        let tree = |commit: Oid| self.inner.find_commit(commit.0)?.tree();
-        let diff = self.inner.diff_tree_to_tree(Some(&tree(before)?), Some(&tree(after)?), None)?;
+        let diff = self.inner.diff_tree_to_tree(Some(&self.root(before)?), Some(&self.root(after)?), None)?;
         let paths = diff
             .deltas()
             .filter_map(|delta| Some(self.relative(&delta.new_file().path()?.to_string_lossy())));
@@ -123,7 +132,7 @@ impl Repo {
     /// The tree of `commit`, or an empty one, with the changes made.
     pub fn write_tree(&self, commit: Option<Oid>, changes: &[Change]) -> Result<Oid> {
         let mut tree = match commit {
-            Some(commit) => self.tree(commit)?.0,
+            Some(commit) => self.root(commit)?.id(),
             None => self.inner.treebuilder(None)?.write()?,
         };
         // Removals go first, so that a file can take the place of a folder.

@@ -125,7 +125,9 @@ impl History<'_> {
                     message.get::<String>(Trailer::Prefix)?,
                     message.get::<String>(Trailer::Label)?
                 );
-                message.id::<Oid>(Trailer::Origin).filter(|_| repo.branch() == Some(branch))
+                message.id::<Oid>(Trailer::Origin).filter(|_| {
+                    repo.branch().is_some_and(|own| own == branch || own.starts_with(&format!("{branch}-")))
+                })
             })
         });
         match ours.filter(|&origin| repo.file_at(origin, FILE_NAME).is_ok_and(|config| config.is_some())) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Adoption, Close, History, Label, Look, Measurement, Message, Part, Pull, Trailer};
+use super::{Adoption, Close, History, Label, Look, Measurement, Message, Part, Pull, Trailer, revert};
 use crate::{
     base::Result,
     git::{Commit, Oid},
@@ -91,7 +91,12 @@ impl History<'_> {
                 .or(named.as_ref())
                 .cloned();
             let arrival = match (&label, before) {
-                (_, Some(_)) if commit.subject().starts_with("Revert ") => Arrival::Reverted,
+                (_, Some(_))
+                    if commit.subject().starts_with("Revert ")
+                        || commit.message.contains(revert::SUBJECT) =>
+                {
+                    Arrival::Reverted
+                }
                 (Some(_), _) => Arrival::Adopted,
                 (None, Some(_)) => Arrival::Edited,
                 (None, None) => Arrival::First,
@@ -201,7 +206,7 @@ impl Logged {
     }
 
     fn take_trailers(&mut self, adoption: Adoption) {
-        self.metric = adoption.metric.and_then(|name| serde_json::from_value(name.into()).ok());
+        self.metric = adoption.metric.and_then(|name| Metric::named(&name));
         self.metrics = self.metric.map(|metric| BTreeMap::from([(metric, adoption.after)]));
         self.split = Some(if self.subject.contains("fitted case") { Part::Train } else { Part::Holdout });
         self.preference = self.subject.contains("judge's preference");

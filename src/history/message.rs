@@ -93,7 +93,7 @@ impl fmt::Display for Message {
 }
 
 /// Puts a space into mentions, issue references, CI switches and look-alikes of trailers.
-fn defused(text: &str) -> String {
+pub fn defused(text: &str) -> String {
     static ACTIVE: LazyLock<Regex> = LazyLock::new(|| {
         let forms = r"(?im)(?<a>\B@)(?<b>\w)|(?<c>#|\bGH-|/issues/|/pull/)(?<d>\d)|(?<e>^(?:Harness-\w+|[\w-]+-by|skip-checks))(?<f>:)|(?<g>\[)(?<h>(?:skip|no|ci|actions) (?:ci|skip|actions)\])";
         Regex::new(forms).expect("the pattern is valid")

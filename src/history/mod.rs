@@ -1,21 +1,24 @@
 //! What git holds of the work: candidates, notes and adoptions. Git is the only record.
 
 mod adoption;
+mod archive;
 mod candidate;
 mod label;
 mod log;
 mod message;
 mod notes;
 mod records;
+mod revert;
 mod summary;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 pub use adoption::{Adoption, Landing};
+pub use archive::Hold;
 pub use candidate::{Candidate, Version};
 pub use label::Label;
 pub use log::{Arrival, Logged};
-pub use message::{Message, Trailer};
+pub use message::{Message, Trailer, defused};
 pub use notes::{Noted, Notes};
 pub use records::*;
 pub use summary::{Summary, VersionSummary};
@@ -80,13 +83,19 @@ impl<'a> History<'a> {
             .filter(|noted| noted.record.label.as_deref() == Some(label))
             .last();
         let remote = repo.resolve(&format!("refs/remotes/origin/{}", self.branch_name(label)));
-        remote.or(noted.map(|noted| noted.commit).filter(|&commit| repo.has_commit(commit))).ok_or_else(
-            || {
+        // After a squash merge, a fresh clone has no other commit that holds it.
+        let merged = || {
+            let log = self.log(repo.head().ok()?, usize::MAX).ok()?;
+            log.into_iter().rfind(|entry| entry.label.as_deref() == Some(label)).map(|entry| entry.commit)
+        };
+        remote
+            .or(noted.map(|noted| noted.commit).filter(|&commit| repo.has_commit(commit)))
+            .or_else(merged)
+            .ok_or_else(|| {
                 Error::input(format!("{name} is neither a candidate nor a git revision")).hint(
                     "`git harness status` lists the candidates; `git harness fetch` gets those of your team",
                 )
-            },
-        )
+            })
     }
 
     /// Fails, before anything is paid for, if candidates could not be stored.
@@ -115,6 +124,22 @@ impl<'a> History<'a> {
             .hint("give this one another `prefix` under [harness]"));
         }
         self.repo().require_identity()
+    }
+
+    /// Fails, before anything is paid for, if this branch cannot take a new version.
+    pub fn head(&self) -> Result<Version> {
+        let repo = self.repo();
+        self.require_writable()?;
+        if let Some(branch) = repo.branch().filter(|branch| branch.starts_with(&self.branch_name(""))) {
+            return Err(Error::input(format!("{branch} is checked out, and it is a candidate"))
+                .hint("commit your edits, switch back to your own branch, and run the command there"));
+        }
+        let head = self.version("base", repo.head()?)?;
+        if head.harness.files.is_empty() {
+            return Err(Error::input("none of the files under [harness] is committed")
+                .hint("check their paths in .harness.toml, then `git add` and `git commit` them"));
+        }
+        Ok(head)
     }
 
     /// The number of the next round: past all that notes, branches and adoptions know of.

@@ -42,6 +42,11 @@ impl Notes {
         self.tip.is_some()
     }
 
+    /// How many records there are, those of other harnesses included.
+    pub fn size(&self) -> usize {
+        self.text.lines().count()
+    }
+
     /// Oldest first.
     pub fn all<T: Record>(&self) -> std::vec::IntoIter<Noted<T>> {
         self.mentioning("")

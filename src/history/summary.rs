@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Close, Conditions, Fate, History, Label, Look, Measurement, Noted, Notes, Part, Proposal, Start, Verdict,
-    Version,
+    Close, Conditions, Fate, History, Label, Look, Measurement, Noted, Notes, Part, Proposal, Pull, Start,
+    Verdict, Version,
 };
 use crate::{
     base::Result,
@@ -24,6 +24,7 @@ pub struct Summary {
     pub reason: Option<String>,
     pub adoption: Option<Oid>,
     pub needs_approval: Vec<String>,
+    pub pull_request: Option<Pull>,
     /// The winner against the base.
     pub holdout: Option<Look>,
     /// The base comes first.
@@ -84,10 +85,37 @@ impl History<'_> {
         let branch = repo.branch();
         let on_candidate = branch.as_ref().is_some_and(|branch| branch.starts_with(&self.branch_name("")));
         let behind = |start: &Noted<Start>| head.is_some_and(|head| repo.is_ancestor(start.commit, head));
-        Ok(self.notes()?.all::<Start>().rfind(|start| {
+        let notes = self.notes()?;
+        let mut starts = notes.all::<Start>().rev();
+        let is_here = |start: &Noted<Start>| {
             repo.has_commit(start.commit)
                 && (on_candidate || (branch.is_some() && start.record.branch == branch) || behind(start))
-        }))
+        };
+        let Some(last) = starts.find(is_here) else { return Ok(None) };
+        // Two clones may each have run this round. Ours is the one whose candidates are our branches.
+        let is_ours = |start: &Noted<Start>| {
+            notes.mentioning::<Proposal>(&start.record.run.to_string()).any(|Noted { record, .. }| {
+                record
+                    .commit
+                    .zip(self.tip(&record.label).ok().flatten())
+                    .is_some_and(|(made, tip)| repo.is_ancestor(made, tip))
+            })
+        };
+        let twin =
+            starts.find(|start| start.record.round == last.record.round && is_here(start) && is_ours(start));
+        Ok(twin.filter(|_| !is_ours(&last)).or(Some(last)))
+    }
+
+    /// The latest pull request for the candidate at `tip`.
+    pub fn pull(&self, tip: Oid) -> Result<Option<Pull>> {
+        let label = self.candidate(tip).map(|candidate| candidate.label);
+        let is_its = |pull: &Noted<Pull>| {
+            let related = || {
+                [(pull.commit, tip), (tip, pull.commit)].iter().any(|&(a, b)| self.repo().is_ancestor(a, b))
+            };
+            pull.commit == tip || (label.as_ref() == Some(&pull.record.label) && related())
+        };
+        Ok(self.notes()?.all::<Pull>().rfind(is_its).map(|pull| pull.record))
     }
 
     /// The run that made a candidate.
@@ -141,7 +169,8 @@ impl History<'_> {
     fn summarise(&self, versions: &[(String, Oid)], close: Option<Noted<Close>>) -> Result<Summary> {
         let notes = self.notes()?;
         let mut summary = Summary::default();
-        if let Some(Noted { record: close, .. }) = close {
+        if let Some(Noted { record: close, commit, .. }) = close {
+            summary.pull_request = self.pull(commit)?.filter(|_| close.winner != "base");
             summary.holdout = notes.look(close.harness).filter(|_| close.winner != "base");
             (summary.verdict, summary.winner, summary.reason) =
                 (Some(close.verdict), Some(close.winner), Some(close.reason));

@@ -26,6 +26,8 @@ use crate::{
 
 /// Relative to the config.
 pub const FOLDER: &str = ".harness/library";
+/// The label of the branch that entries wait on.
+pub const WAITING: &str = "library";
 const PAGE: &str = "EXPERIENCE.md";
 const SWAP_ATTEMPTS: usize = 100;
 
@@ -138,7 +140,7 @@ impl Library {
     }
 
     fn waiting_ref(&self) -> String {
-        format!("refs/heads/{}/library", self.prefix)
+        format!("refs/heads/{}/{WAITING}", self.prefix)
     }
 
     /// Puts a new entry on the waiting branch, unless it is there or in HEAD already.

@@ -168,24 +168,7 @@ impl Endpoint {
             })?;
             headers.insert(name, value);
         }
-        // An error means that it is installed already. Ring lacks post-quantum key exchange, hence the
-        // deprecation, but the alternative is a far longer build.
-        #[allow(deprecated)]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(concat!("git-harness/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .connect_timeout(Duration::from_secs(8))
-            // A redirect would carry the key and the cases to a place that nobody configured.
-            .redirect(reqwest::redirect::Policy::none());
-        if self.is_loopback() {
-            builder = builder.no_proxy();
-        }
-        // Loading the system's roots is slow, and plain HTTP has no use for them.
-        builder = match self.url.scheme() {
-            "http" => builder.tls_certs_only(self.private_roots()?),
-            _ => builder.tls_certs_merge(self.private_roots()?),
-        };
+        let builder = client_builder(&self.url, self.private_roots()?).default_headers(headers);
         builder.build().map_err(|error| {
             Error::input(format!("cannot set up HTTPS: {}", super::fault::Fault::of_transport(error).message))
                 .hint("install the system's CA certificates, or name a PEM file in ca_file")
@@ -199,11 +182,32 @@ impl Endpoint {
             Error::input(format!("{} holds no certificate", path.display())).hint("ca_file takes a PEM file")
         })
     }
+}
 
-    fn is_loopback(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+/// How every request of ours to `url` is sent. `roots` are trusted beside the system's.
+pub fn client_builder(url: &Url, roots: Vec<Certificate>) -> reqwest::ClientBuilder {
+    // An error means that it is installed already. Ring lacks post-quantum key exchange, hence the
+    // deprecation, but the alternative is a far longer build.
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("git-harness/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(8))
+        // A redirect would carry the key and the cases to a place that nobody configured.
+        .redirect(reqwest::redirect::Policy::none());
+    if is_loopback(url) {
+        builder = builder.no_proxy();
     }
+    // Loading the system's roots is slow, and plain HTTP has no use for them.
+    match url.scheme() {
+        "http" => builder.tls_certs_only(roots),
+        _ => builder.tls_certs_merge(roots),
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }
 
 fn is_secret(name: &str) -> bool {

@@ -24,7 +24,7 @@ use std::{
 
 pub use cache::Cache;
 use endpoint::Endpoint;
-pub use endpoint::merge;
+pub use endpoint::{client_builder, is_loopback, merge};
 pub use fault::{Cause, Fault};
 pub use message::{Message, Reply, Request, System, Tool, ToolCall};
 pub use meter::{Account, Meter, Spent};

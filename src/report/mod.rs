@@ -1,5 +1,6 @@
 //! Results laid out for people.
 
+pub mod pull_request;
 pub mod run;
 mod table;
 

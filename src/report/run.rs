@@ -157,8 +157,8 @@ pub fn gain(metric: Metric, gain: Option<f64>) -> String {
     })
 }
 
-/// The comparison, in one sentence.
-pub fn comparison(look: &Look) -> String {
+/// The two figures and the gain's interval, as the start of a sentence.
+pub fn change(look: &Look) -> String {
     let (metric, comparison) = (look.conditions.metric, &look.comparison);
     let show = |value: Option<f64>| value.map_or("unknown".into(), |value| metric.show(value));
     let cases = text::count(comparison.records, if look.fitted { "fitted case" } else { "held-out case" });
@@ -166,11 +166,16 @@ pub fn comparison(look: &Look) -> String {
         if look.conditions.preference { "the judge's preference (not correctness)" } else { metric.name() };
     let [change, low, high] =
         [comparison.gain, comparison.low, comparison.high].map(|value| gain(metric, value));
-    let figures = format!(
+    format!(
         "On {cases}, {name} went {} → {}: {change} (90% interval {low} to {high})",
         show(comparison.base),
         show(comparison.new)
-    );
+    )
+}
+
+/// The comparison, in one sentence.
+pub fn comparison(look: &Look) -> String {
+    let (figures, comparison) = (change(look), &look.comparison);
     let p = if comparison.p < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", comparison.p) };
     match (look.fitted, look.look) {
         (true, _) => format!("{figures}. The editors saw these cases, so new ones will likely gain less."),
@@ -195,6 +200,9 @@ pub fn verdict(summary: &Summary) -> Option<String> {
 pub fn next_step(summary: &Summary) -> String {
     let winner = summary.winner.as_deref().unwrap_or_default();
     let approve = if summary.needs_approval.is_empty() { "" } else { " --approve" };
+    if let Some(pull) = summary.pull_request.as_ref().filter(|_| summary.verdict == Some(Verdict::Review)) {
+        return format!("review and merge {}", pull.url);
+    }
     match summary.verdict {
         None => "`git harness run` finishes this round.".into(),
         Some(Verdict::Adopted) => format!(

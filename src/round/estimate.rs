@@ -44,7 +44,7 @@ impl Estimate {
 impl Round<'_> {
     /// Assumes that every editor gives a candidate, and that every composer is called.
     pub fn estimate(&self, options: &Options) -> Result<Vec<Estimate>> {
-        let (bench, config, head) = (self.bench, self.config(), self.head()?);
+        let (bench, config, head) = (self.bench, self.config(), self.history.head()?);
         let (train, tested) = (bench.part(Part::Train), bench.part(self.tested_on()));
         let k = u64::from(options.k.unwrap_or(1));
         let per_round =

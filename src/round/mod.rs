@@ -3,6 +3,7 @@
 //! Every step first looks at what git and the cache already hold, so running a command again resumes it.
 
 mod adopt;
+mod change;
 mod compose;
 mod estimate;
 mod evidence;
@@ -11,13 +12,16 @@ mod lock;
 mod measure;
 mod propose;
 mod reflect;
+mod review;
 mod run;
 mod search;
 pub mod solve;
 
 pub use adopt::Consent;
+pub use change::{Gated, Ruling, gate};
 pub use estimate::Estimate;
 pub use lock::Lock;
+pub use review::{Reasoned, Review};
 pub use run::{Options, Run};
 
 use crate::{

@@ -71,29 +71,13 @@ impl Round<'_> {
         };
         Ok(self.history.last_run()?.filter(ended).map(|start| start.record.round))
     }
-
-    /// Fails, before anything is paid for, if this branch cannot take a run.
-    pub fn head(&self) -> Result<Version> {
-        let (history, repo) = (&self.history, self.history.repo());
-        history.require_writable()?;
-        if let Some(branch) = repo.branch().filter(|branch| branch.starts_with(&history.branch_name(""))) {
-            return Err(Error::input(format!("{branch} is checked out, and it is a candidate"))
-                .hint("commit your edits, switch back to your own branch, and run the command there"));
-        }
-        let head = history.version("base", repo.head()?)?;
-        if head.harness.files.is_empty() {
-            return Err(Error::input("none of the files under [harness] is committed")
-                .hint("check their paths in .harness.toml, then `git add` and `git commit` them"));
-        }
-        Ok(head)
-    }
 }
 
 impl<'a> Run<'a> {
     /// Continues the open run or starts the next, and probes its base.
     pub async fn open(round: &'a Round<'a>, options: Options) -> Result<Self> {
         let (history, bench) = (&round.history, round.bench);
-        let head = round.head()?;
+        let head = round.history.head()?;
         if history.project.working_harness()?.digest != head.harness.digest {
             round.say("The harness has uncommitted changes. They are left alone; the run starts from what is committed.");
         }
@@ -225,7 +209,7 @@ impl<'a> Run<'a> {
         }
         round.say(&format!("{} is best on the training cases", winner.label()));
         let ahead = async {
-            match round.head()?.harness.digest == base.harness.digest {
+            match round.history.head()?.harness.digest == base.harness.digest {
                 true => round.compare(base, &winner.version).await.map(drop),
                 false => Ok(()),
             }

@@ -1,4 +1,4 @@
-use super::run::show;
+use super::{pr::Desk, run::hand_in};
 use crate::{
     base::Result,
     cli::Ui,
@@ -22,19 +22,19 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let _lock = Lock::take(&bench.project().repo)?;
     let round = Round::new(&bench)?;
     let history = &round.history;
+    let desk = Desk::for_winners(history, ui)?;
     let consent = Consent { withheld: None, unproven: args.label.is_some(), approved: args.approve };
     let last = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
     let waiting = last.filter(|last| matches!(last.verdict, Some(Verdict::Review | Verdict::Inconclusive)));
     let Some(label) = args.label.or(waiting.and_then(|last| last.winner)) else {
         let run = Run::open(&round, Options::default()).await?;
         run.finish(consent).await?;
-        show(ui, &run.summary()?);
-        return Ok(());
+        return hand_in(ui, &round, desk.as_ref(), run.summary()?).await;
     };
-    round.head()?;
+    round.history.head()?;
     let winner = history.named(&label)?;
     let start = history.run_of(&winner)?;
     round.conclude(start.as_ref().map(|start| start.record.run), &winner, &consent).await?;
-    show(ui, &start.map_or_else(|| history.summary_of(&winner), |start| history.summary(&start))?);
-    Ok(())
+    let summary = start.map_or_else(|| history.summary_of(&winner), |start| history.summary(&start))?;
+    hand_in(ui, &round, desk.as_ref(), summary).await
 }

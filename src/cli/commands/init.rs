@@ -1,9 +1,10 @@
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use crate::{
     base::{AtPath, Error, Result},
     cli::Ui,
     config::FILE_NAME,
+    forge,
     git::Repo,
     setup::{self, Given},
 };
@@ -15,21 +16,30 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     given: Given,
-    /// Replace the config that is here
+    /// Replace the config that is here, or with --ci the workflow
     #[arg(long)]
     force: bool,
+    /// Write a GitHub Actions workflow that gates pull requests and can run rounds. A config that is here stays
+    #[arg(long)]
+    ci: bool,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let root = ui.folder()?;
     let path = root.join(FILE_NAME);
     Repo::open(&root)?;
+    if args.ci && path.is_file() {
+        let (workflow, text) = workflow(ui, args.force)?;
+        ui.show(&serde_json::json!({ "workflow": workflow }), || text);
+        return Ok(());
+    }
     if path.symlink_metadata().is_ok() && !args.force {
         return Err(Error::input(format!("there is a {FILE_NAME} here already"))
             .hint("edit it, or replace it with --force"));
     }
     let draft = setup::infer(&root, &args.given)?;
     fs::write(&path, draft.to_string()).at(&path)?;
+    let ci = args.ci.then(|| workflow(ui, args.force)).transpose()?.map(|(_, text)| text).unwrap_or_default();
     let next = match args.given.data {
         Some(_) => "`git harness check` tries one case, and `git harness run` runs a round",
         None => {
@@ -38,7 +48,17 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     };
     ui.show(&draft, || {
         let remarks: String = draft.remarks.iter().map(|remark| format!("{remark}\n")).collect();
-        format!("Wrote {FILE_NAME}:\n\n{draft}\n{remarks}Next: {next}.")
+        format!("Wrote {FILE_NAME}:\n\n{draft}\n{remarks}{ci}Next: {next}.")
     });
     Ok(())
+}
+
+fn workflow(ui: &Ui, replace: bool) -> Result<(PathBuf, String)> {
+    let (path, secrets) = forge::write_workflow(&ui.project()?, replace)?;
+    let secrets: String = secrets.iter().map(|name| format!(" and the secret {name}")).collect();
+    let text = format!(
+        "Wrote {}. It needs the variable GIT_HARNESS_SOURCE{secrets}; its first lines say more.\n",
+        path.display()
+    );
+    Ok((path, text))
 }

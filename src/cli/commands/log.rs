@@ -1,7 +1,7 @@
 use crate::{
     base::{Result, text},
     cli::Ui,
-    history::{Arrival, History, Logged, Look, Part},
+    history::{Arrival, History, Logged, Look, Measurement, Part},
     report::{self, Table, thousands},
 };
 
@@ -37,15 +37,17 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     ui.show(&log, || {
         let any = |test: fn(&Logged) -> bool| log.iter().any(test);
         let looks = notes.count::<Look>(r#""fitted":false"#);
+        let probes: usize = [r#""split":"holdout""#, r#""split":"all""#].map(|split| notes.count::<Measurement>(split)).iter().sum();
         let remarks = [
             any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
             any(|entry| entry.metrics.is_none())
                 .then(|| "`git harness probe COMMIT --split holdout` measures an unmeasured version.".into()),
-            log.first().filter(|_| looks > 0).map(|newest| {
+            log.first().filter(|_| probes > 0).map(|newest| {
                 format!(
-                    "The held-out cases have been consulted {}, {} of them against the newest version.",
-                    text::count(looks, "time"),
-                    newest.looks
+                    "The held-out cases have been consulted for {} ({} against the newest version) and in {}.",
+                    text::count(looks, "verdict"),
+                    newest.looks,
+                    text::count(probes, "probe")
                 )
             }),
             cut.then(|| "There are older versions; --all lists them.".into()),

@@ -31,14 +31,20 @@ mod completions;
 mod compose;
 mod demo;
 mod diff;
+mod fetch;
+mod gate;
+mod gc;
 mod hook;
 mod init;
 mod library;
 mod log;
 mod man;
+mod pr;
 mod probe;
 mod propose;
+mod push;
 mod reflect;
+mod revert;
 mod run;
 mod schema;
 mod show;
@@ -76,6 +82,12 @@ commands! {
     Library: library,
 
     // Team
+    Pr: pr,
+    Gate: gate,
+    Push: push,
+    Fetch: fetch,
+    Revert: revert,
+    Gc: gc,
 
     // Explain
     Blame: blame,

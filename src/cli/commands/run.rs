@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use super::pr::Desk;
 use crate::{
     analyze::Analysis,
     base::Result,
@@ -60,14 +61,43 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     }
     let _lock = Lock::take(&bench.project().repo)?;
     let round = Round::new(&bench)?;
+    let history = &round.history;
+    let desk = if args.no_adopt { None } else { Desk::for_winners(history, ui)? };
+    // The last round is not over until its winner has reached the forge.
+    if let Some((desk, start)) = desk.as_ref().zip(history.last_run()?) {
+        let last = history.summary(&start)?;
+        if desk
+            .waiting(&last)?
+            .is_some_and(|winner| history.pull(winner.commit).is_ok_and(|pull| pull.is_none()))
+        {
+            return hand_in(ui, &round, Some(desk), last).await;
+        }
+    }
     let run = Run::open(&round, options).await?;
     run.finish(Consent {
         withheld: args.no_adopt.then(|| "you asked not to adopt".into()),
         ..Consent::default()
     })
     .await?;
-    show(ui, &run.summary()?);
-    Ok(())
+    hand_in(ui, &round, desk.as_ref(), run.summary()?).await
+}
+
+/// Opens the pull request for a winner that waits for one, and shows the round either way.
+pub async fn hand_in(
+    ui: &Ui,
+    round: &Round<'_>,
+    desk: Option<&Desk<'_>>,
+    mut summary: Summary,
+) -> Result<()> {
+    let mut sent = Ok(());
+    if let Some(desk) = desk
+        && let Some(winner) = desk.waiting(&summary)?
+    {
+        sent = desk.send(round, winner.clone()).await.map(drop);
+        summary.pull_request = round.history.pull(winner.commit)?;
+    }
+    show(ui, &summary);
+    sent
 }
 
 pub fn show(ui: &Ui, summary: &Summary) {

@@ -87,7 +87,7 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
     let solver = Solver {
         bench: &bench,
         cases: &cases,
-        base: round.head()?,
+        base: round.history.head()?,
         branch: services.project.repo.branch(),
         k,
         mode,
@@ -141,6 +141,7 @@ impl Solver<'_> {
         ));
         let name = format!("{}-{}", tasks::name_from(&task.name), &run.to_string()[..6]);
         let probe = bench.probe(&format!("solve/{name}/base"), &self.base.harness, &[place], None).await?;
+        round.history.unarchive(&format!("solve/{name}"))?;
         let mut search = Search {
             round: &round,
             start: Start {

@@ -31,13 +31,20 @@ struct State {
 impl Mock {
     /// `answer` runs on one thread per connection, so it may sleep. It sees only POST requests.
     pub fn start(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::answering(&["POST"], answer)
+    }
+
+    pub fn answering(
+        methods: &'static [&str],
+        answer: impl Fn(&Request) -> Response + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let (state, answer) = (mock.state.clone(), Arc::new(answer));
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !state.closed.load(SeqCst)) {
                 let (state, answer) = (state.clone(), answer.clone());
-                thread::spawn(move || serve(stream, &state, &*answer));
+                thread::spawn(move || serve(stream, methods, &state, &*answer));
             }
         });
         mock
@@ -66,12 +73,17 @@ impl Drop for Mock {
     }
 }
 
-fn serve(mut stream: TcpStream, state: &State, answer: &dyn Fn(&Request) -> Response) -> Option<()> {
+fn serve(
+    mut stream: TcpStream,
+    methods: &[&str],
+    state: &State,
+    answer: &dyn Fn(&Request) -> Response,
+) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let mut reader = BufReader::new(stream.try_clone().ok()?);
     loop {
         let mut request = Request::read(&mut reader)?;
-        let response = if request.method == "POST" {
+        let response = if methods.contains(&&*request.method) {
             {
                 let mut requests = state.requests.lock().unwrap();
                 request.number = requests.len();

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod agents;
+mod forge;
 mod labelling;
 mod mock;
 mod mock_response;
@@ -9,7 +10,14 @@ mod repo;
 mod tasks;
 
 pub use agents::*;
+pub use forge::*;
 pub use labelling::*;
 pub use mock::*;
 pub use mock_response::*;
 pub use repo::*;
+
+/// Says, past the test runner's capture, that a check needs a program which is not installed.
+pub fn skipped(program: &str) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "skipped: a check that needs {program}").unwrap();
+}

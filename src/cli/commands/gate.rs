@@ -1,0 +1,73 @@
+use crate::{
+    base::{Error, Result},
+    cli::Ui,
+    config::{Config, FILE_NAME},
+    git::{Oid, Repo},
+    harness::Project,
+    history::History,
+    report,
+    round::{self, Ruling},
+};
+
+/// Check a change to the harness, as CI does for a pull request, and print a summary in Markdown
+///
+/// The rules, the data and the commands are those of BASE. It exits 1 if the change breaks a rule or a guard, or
+/// loses more than chance explains.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The branch or commit that the change is for
+    base: String,
+    /// The change: a git revision or a label
+    #[arg(default_value = "HEAD")]
+    head: String,
+    /// Check only the rules, which needs no key
+    #[arg(long)]
+    no_model: bool,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let repo = Repo::open(&ui.folder()?)?;
+    let labelled = || History::new(&ui.project().ok()?).resolve(&args.base).ok();
+    let base = repo.resolve(&args.base).or_else(labelled).ok_or_else(|| {
+        Error::input(format!("{} is not a commit in this clone", args.base))
+            .hint("fetch it first; a checkout in CI often holds only one commit")
+    })?;
+    let project = project_at(&repo, base)?;
+    let head = History::new(&project).resolve(&args.head)?;
+    if args.head == "HEAD" && project.working_harness()?.digest != project.harness_at(head)?.digest {
+        ui.progress.note("The harness has uncommitted changes. Only what is committed is checked.");
+    }
+    let gated = round::gate(&project, base, head, !args.no_model, ui.progress.clone()).await?;
+    ui.show(&gated, || report::pull_request::gate(&gated));
+    match gated.verdict {
+        Ruling::Violation => {
+            Err(Error::refused("the change breaks the rules").hint("the summary gives each fix"))
+        }
+        Ruling::Regression => {
+            Err(Error::refused("the change is a regression").hint("the summary has the figures"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Under the nearest config that `base` holds. An untracked config is the user's own, so it will do too.
+fn project_at(repo: &Repo, base: Oid) -> Result<Project> {
+    let folder = repo.folder();
+    for (up, root) in folder.ancestors().take_while(|root| root.starts_with(repo.top())).enumerate() {
+        let path = "../".repeat(up) + FILE_NAME;
+        if let Some(file) = repo.file_at(base, &path)? {
+            return Project::new(Config::parse(
+                &file.bytes,
+                &root.components().collect::<std::path::PathBuf>(),
+            )?);
+        }
+        if root.join(FILE_NAME).is_file() && !repo.is_tracked(&path) {
+            return Project::find(root);
+        }
+    }
+    Err(Error::input(format!(
+        "commit {} has no {FILE_NAME}, so there is nothing to hold the change to",
+        base.short()
+    ))
+    .hint("merge the config first; the gate never takes it from the change itself"))
+}

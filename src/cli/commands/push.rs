@@ -1,0 +1,47 @@
+use crate::{
+    base::{Result, text},
+    cli::Ui,
+    forge::Share,
+    git::NOTES_REF,
+    history::History,
+};
+
+/// Send candidates, waiting library entries and notes to the remote. It never forces
+///
+/// Your own branch is not pushed. A candidate whose label is taken there gets its commit's id added to the name.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    remote: RemoteArg,
+}
+
+#[derive(clap::Args)]
+pub struct RemoteArg {
+    /// [default: the branch's own, or origin]
+    #[arg(long, value_name = "NAME")]
+    pub remote: Option<String>,
+}
+
+pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let project = ui.project()?;
+    let history = History::new(&project);
+    let share = Share::new(&history, args.remote.remote.as_deref())?;
+    let (sent, remote) = (share.push()?, &share.remote.name);
+    ui.show(&sent, || {
+        let notes = sent.refs.contains_key(NOTES_REF);
+        let refs = text::count(sent.refs.len() - usize::from(notes), "ref");
+        let renamed = sent
+            .renamed
+            .iter()
+            .map(|(label, name)| format!("\n{remote} has another {label}, so yours is {name} there."));
+        match sent.refs.is_empty() {
+            true => format!("{remote} has it all already."),
+            false => format!(
+                "Pushed {refs}{} to {remote}.{}",
+                if notes { " and the notes" } else { "" },
+                renamed.collect::<String>()
+            ),
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! The team's side: the remote that carries candidates and notes, and the forge that holds pull requests.
+
+mod address;
+mod api;
+mod library;
+mod share;
+mod token;
+mod workflow;
+
+pub use address::Address;
+pub use api::{Forge, PullRequest, State};
+pub use share::{Sent, Share};
+pub use workflow::write_workflow;

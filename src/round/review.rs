@@ -1,0 +1,115 @@
+//! All that a reviewer needs to judge a candidate, free of case text that may not be shared. No model is called.
+
+use super::Round;
+use crate::{
+    base::{Error, Result},
+    harness::diff::{Edit, Edits},
+    history::{Close, Label, Look, Summary, Verdict, Version},
+    record::Role,
+};
+
+pub struct Review {
+    pub label: String,
+    pub title: String,
+    /// Its `holdout` is this candidate's own test, if it has had one.
+    pub summary: Summary,
+    /// Why that test proves no gain.
+    pub objection: Option<(Verdict, String)>,
+    /// The candidate's harness is the one that the summary's figures are of.
+    pub is_measured: bool,
+    pub needs_approval: Vec<String>,
+    /// The always-on text before and after, in characters.
+    pub size: [usize; 2],
+    pub edits: Vec<Reasoned>,
+}
+
+/// The edits that one author made.
+pub struct Reasoned {
+    pub label: String,
+    pub reasons: String,
+    pub diff: String,
+}
+
+impl Round<'_> {
+    pub async fn review(&self, version: &Version) -> Result<Review> {
+        let (history, project) = (&self.history, self.bench.project());
+        let needs_approval = self.require_valid(version).await?.needs_approval;
+        let base = project.harness_at(history.origin(version.commit, project.repo.head()?)?)?;
+        let mut summary = match history.run_of(version)? {
+            Some(start) => history.summary(&start)?,
+            None => history.summary_of(version)?,
+        };
+        summary.holdout = self.own_look(version)?;
+        let objection = summary.holdout.as_ref().and_then(|look| self.objection(look));
+        let title = match &summary.holdout {
+            Some(look) => history.adoption_message(version, look, objection.is_none(), &[]).subject,
+            None => format!("Adopt {}: not tested on held-out cases", version.label),
+        };
+        let own =
+            summary.versions.iter().find(|own| own.label == version.label).and_then(|own| own.train.as_ref());
+        Ok(Review {
+            label: version.label.clone(),
+            title,
+            objection,
+            is_measured: own.is_some_and(|probe| probe.harness == version.harness.digest),
+            needs_approval,
+            size: [&base, &version.harness].map(|harness| project.layout.size(&harness.files)),
+            edits: self.reasoned(
+                Edits::between(&base.files, &version.harness.files).list,
+                version,
+                &summary,
+            )?,
+            summary,
+        })
+    }
+
+    /// A winner is tested on top of the branch as it then is, which may give it another digest.
+    fn own_look(&self, version: &Version) -> Result<Option<Look>> {
+        let (notes, digest) = (self.history.notes()?, version.harness.digest);
+        let holds_it =
+            |commit| self.history.project.harness_at(commit).is_ok_and(|held| held.digest == digest);
+        let mut closes = notes.mentioning::<Close>(&format!(r#""winner":"{}""#, version.label));
+        let landed =
+            closes.rfind(|close| holds_it(close.commit)).and_then(|close| notes.look(close.record.harness));
+        Ok(landed.or_else(|| notes.look(digest)))
+    }
+
+    /// Gives each edit to the first candidate on the way to `version` that made it.
+    fn reasoned(&self, mut edits: Vec<Edit>, version: &Version, summary: &Summary) -> Result<Vec<Reasoned>> {
+        let (history, repo) = (&self.history, self.history.repo());
+        let mut groups = Vec::new();
+        let mut add = |label: &str, reasons: &str, edits: Vec<Edit>| {
+            let diff: String = edits
+                .iter()
+                .map(|edit| format!("@@ {}:{} {}\n{}", edit.path, edit.line, edit.section, edit.diff()))
+                .collect();
+            let [reasons, diff] = [reasons, &diff].map(|text| self.validator.scrub(text));
+            groups.extend((!edits.is_empty()).then(|| Reasoned { label: label.into(), reasons, diff }));
+        };
+        let is_editor = |label: &str| Label::parse(label).is_some_and(|label| label.role != Role::Compose);
+        for part in
+            summary.versions.iter().filter(|part| part.label != version.label && is_editor(&part.label))
+        {
+            let Some(made) =
+                history.candidate(part.commit).filter(|_| repo.is_ancestor(part.commit, version.commit))
+            else {
+                continue;
+            };
+            let [before, after] = [made.base, part.commit].map(|commit| history.project.harness_at(commit));
+            let own = Edits::between(&before?.files, &after?.files).list;
+            let is_own = |edit: &mut Edit| {
+                let key =
+                    |edit: &Edit| [&edit.path, &edit.removed, &edit.added].map(|text| text.trim().to_owned());
+                own.iter().any(|own| key(own) == key(edit))
+            };
+            add(&part.label, &made.reasons, edits.extract_if(.., is_own).collect());
+        }
+        let own = history.candidate(version.commit).map(|own| own.reasons);
+        add(
+            &version.label,
+            &own.map_or_else(|| Ok::<_, Error>(repo.commit(version.commit)?.message), Ok)?,
+            edits,
+        );
+        Ok(groups)
+    }
+}
