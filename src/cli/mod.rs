@@ -1,6 +1,7 @@
 //! The command line: one file per command, and the only code that prints.
 
 mod commands;
+mod desk;
 mod progress;
 mod ui;
 

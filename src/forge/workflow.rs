@@ -21,7 +21,7 @@ pub fn write_workflow(project: &Project, replace: bool) -> Result<(PathBuf, BTre
     let gate_keys =
         if config.data.tasks.is_some() || config.score.rubric.is_some() { &keys } else { &gate_keys };
     let folder = format!("./{}", repo.prefix());
-    let values = serde_json::json!({ "name": name, "folder": folder, "keys": keys, "gate_keys": gate_keys });
+    let values = serde_json::json!({ "name": name, "source": env!("CARGO_PKG_REPOSITORY"), "folder": folder, "keys": keys, "gate_keys": gate_keys });
     // Actions has the same braces as our templates.
     let source = include_str!("../../templates/ci/github.yml").replace("${{ ", "${{ '{{ ' }}");
     let workflow = template::render("workflow", &source, values)?;

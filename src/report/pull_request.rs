@@ -3,7 +3,7 @@
 use super::{Table, run, thousands};
 use crate::{
     base::text,
-    history::{Look, Measurement, Verdict, defused},
+    history::{Look, Measurement, Part, Verdict, defused},
     round::{Gated, Reasoned, Review, Ruling},
     score::Metric,
 };
@@ -145,7 +145,13 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
         .collect();
     let moved = |old: Option<f64>, new: Option<f64>| (new.unwrap_or(0.0) - old.unwrap_or(0.0)).abs();
     changed.sort_by(|a, b| moved(b.0.f1, b.1.f1).total_cmp(&moved(a.0.f1, a.1.f1)));
-    let mut classes = Table::new(["class", "items", "precision", "recall", "f1"]);
+    let mut classes = Table::new([
+        if after.split == Part::Holdout { "class, held out" } else { "class, training" },
+        "items",
+        "precision",
+        "recall",
+        "f1",
+    ]);
     for (old, new) in changed.iter().take(MAX_CLASSES) {
         let figures = [(old.precision, new.precision), (old.recall, new.recall), (old.f1, new.f1)];
         let figures =

@@ -1,8 +1,7 @@
 # Written by `git harness init --ci`. Set these in the repository's settings for Actions:
-#   variable GIT_HARNESS_SOURCE   the git URL that git-harness is installed from
-#   variable HARNESS_ROUNDS       `true` to run a round every week, which spends model calls
+#   variable HARNESS_ROUNDS, as `true`, to run a round every week, which spends model calls
 {% for key in keys %}
-#   secret   {{ key }}
+#   secret {{ key }}
 {% endfor %}
 name: {{ name | tojson }}
 
@@ -21,12 +20,13 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
-  SOURCE: ${{ vars.GIT_HARNESS_SOURCE }}
+  # The git URL that git-harness is installed from.
+  SOURCE: {{ source | tojson }}
 
 {% set install %}
       # Before the checkout, so that no file of the repository has a say in the build.
       - name: Install git-harness
-        run: cargo install --locked --git "${SOURCE:?set the variable GIT_HARNESS_SOURCE}" git-harness
+        run: cargo install --locked --git "${SOURCE:?fill in SOURCE in this workflow}" git-harness
 {% endset %}
 jobs:
   gate:

@@ -23,6 +23,9 @@ fn a_loss_fails_and_a_gain_or_no_change_passes() {
     assert!(lab.mock.requests().is_empty());
 
     insta::assert_snapshot!(steady(&lab.harness(&["gate", "main"]).exits(1).stdout));
+    lab.git(&["rm", "-q", "prompt.md"]);
+    lab.commit("Delete the prompt");
+    lab.harness(&["gate", "main"]).exits(1);
     for lines in ["Be brief.\n", "Urgent: smoke\n"] {
         change(&lab, lines);
         assert_eq!(lab.json(&["gate", "main"])["verdict"], "passed");

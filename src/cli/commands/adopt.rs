@@ -1,7 +1,7 @@
-use super::{pr::Desk, run::hand_in};
+use super::run::hand_in;
 use crate::{
     base::Result,
-    cli::Ui,
+    cli::{Ui, desk::Desk},
     history::Verdict,
     probe::Bench,
     round::{Consent, Lock, Options, Round, Run},

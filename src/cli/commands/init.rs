@@ -55,10 +55,9 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
 
 fn workflow(ui: &Ui, replace: bool) -> Result<(PathBuf, String)> {
     let (path, secrets) = forge::write_workflow(&ui.project()?, replace)?;
-    let secrets: String = secrets.iter().map(|name| format!(" and the secret {name}")).collect();
-    let text = format!(
-        "Wrote {}. It needs the variable GIT_HARNESS_SOURCE{secrets}; its first lines say more.\n",
-        path.display()
-    );
+    let secrets: String =
+        secrets.iter().map(|name| format!(", and add the secret {name} to Actions")).collect();
+    let text =
+        format!("Wrote {}. Set SOURCE in it to the git URL of git-harness{secrets}.\n", path.display());
     Ok((path, text))
 }

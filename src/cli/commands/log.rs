@@ -90,9 +90,14 @@ fn table(log: &[Logged]) -> Table {
             };
             format!("{} {side}", thousands(rows))
         });
+        // The version may have been probed since with other data or another model.
+        let is_alike = |look: &&Look| {
+            (entry.data, entry.setup) == (Some(look.conditions.data), Some(look.conditions.setup))
+        };
         let gain = entry
             .comparison
             .as_ref()
+            .filter(is_alike)
             .map(|look| report::run::gain(look.conditions.metric, look.comparison.gain));
         let doubted =
             entry.comparison.as_ref().is_some_and(|look| !look.fitted && look.comparison.p > look.alpha);

@@ -1,12 +1,10 @@
-use serde::Serialize;
-
 use crate::{
     base::{Error, Result},
-    cli::Ui,
-    config::Via,
-    forge::{Address, Forge, Share, State},
-    git::Oid,
-    history::{History, Pull, Summary, Verdict, Version},
+    cli::{
+        Ui,
+        desk::{Desk, winner},
+    },
+    history::{History, Version},
     probe::Bench,
     report,
     round::Round,
@@ -28,23 +26,6 @@ pub struct Args {
     base: Option<String>,
     #[command(flatten)]
     remote: super::push::RemoteArg,
-}
-
-#[derive(Serialize)]
-pub struct Opened {
-    /// `opened`, `updated` or `merged`.
-    action: &'static str,
-    number: u64,
-    url: String,
-    branch: String,
-    title: String,
-    body: String,
-}
-
-impl std::fmt::Display for Opened {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "The pull request for {} is {}: {}", self.branch, self.action, self.url)
-    }
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
@@ -76,12 +57,6 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     Ok(())
 }
 
-fn winner(history: &History, summary: &Summary) -> Result<Option<Version>> {
-    let winner =
-        summary.versions.iter().skip(1).find(|version| Some(&version.label) == summary.winner.as_ref());
-    winner.map(|winner| history.version(&winner.label, winner.commit)).transpose()
-}
-
 /// Under its own label, by whatever name it was given.
 fn as_candidate(history: &History, version: Version) -> Result<Version> {
     let branch = history
@@ -98,146 +73,4 @@ fn as_candidate(history: &History, version: Version) -> Result<Version> {
             .hint("open an ordinary pull request for it; `git harness gate` measures those")
     })?;
     Ok(Version { label, ..version })
-}
-
-/// Where pull requests are handed in.
-pub struct Desk<'a> {
-    history: &'a History<'a>,
-    share: Share<'a>,
-    forge: Forge,
-    base: Option<String>,
-}
-
-impl<'a> Desk<'a> {
-    pub fn new(history: &'a History<'a>, remote: Option<&str>, base: Option<String>) -> Result<Self> {
-        let share = Share::new(history, remote)?;
-        let address = Address::of(&share.remote, &history.project.config.forge)?.ok_or_else(|| {
-            Error::input(format!("the remote {} is not known to be on GitHub or GitLab", share.remote.name))
-                .hint("set `kind` under [forge]; for another forge, run `git harness push` and `git harness pr --dry-run`")
-        })?;
-        Ok(Self { history, share, forge: Forge::new(address)?, base })
-    }
-
-    /// The desk that winners go to by themselves. Without a forge they only wait for review.
-    pub fn for_winners(history: &'a History<'a>, ui: &Ui) -> Result<Option<Self>> {
-        let config = &history.project.config;
-        if config.adopt.via != Via::Pr {
-            return Ok(None);
-        }
-        let remote = history.repo().remote(None).ok();
-        if remote.map(|remote| Address::of(&remote, &config.forge)).transpose()?.flatten().is_none() {
-            ui.progress
-                .note("No remote here is known to be on GitHub or GitLab, so no pull request is opened.");
-            return Ok(None);
-        }
-        Self::new(history, None, None).map(Some)
-    }
-
-    /// The winner that waits for review, if its branch is still there and has yet to be merged.
-    pub fn waiting(&self, summary: &Summary) -> Result<Option<Version>> {
-        let history = self.history;
-        let Some(winner) = winner(history, summary)?.filter(|_| summary.verdict == Some(Verdict::Review))
-        else {
-            return Ok(None);
-        };
-        let head = history.repo().head()?;
-        let is_merged = history.is_merged(winner.commit, head, &history.log(head, usize::MAX)?)?;
-        Ok((!is_merged && history.tip(&winner.label)? == Some(winner.commit)).then_some(winner))
-    }
-
-    /// Sends a candidate with the waiting library entries on top.
-    pub async fn send(&self, round: &Round<'_>, version: Version) -> Result<Opened> {
-        let (history, repo, share) = (self.history, self.history.repo(), &self.share);
-        let label = version.label.as_str();
-        if history.project.harness_at(repo.head()?)?.digest == version.harness.digest
-            && repo.branch() != Some(history.branch_name(label))
-        {
-            return Err(Error::input(format!("your branch holds {label} already"))
-                .hint(r#"push it as usual; with via = "pr" under [adopt], or `run --no-adopt`, a winner waits for review"#));
-        }
-        share.fetch()?;
-        if let Some(name) = share.diverged(label, version.commit)? {
-            let theirs = format!("{}/{}", share.remote.name, history.branch_name(&name));
-            return Err(Error::input(format!("{label} and {theirs} each have commits that the other lacks"))
-                .hint(format!("merge {theirs} into {}", history.branch_name(label))));
-        }
-        let theirs = share.branches()?;
-        let place = share.place(label, version.commit, &theirs);
-        let newer = theirs.get(&place).filter(|&&there| repo.is_ancestor(version.commit, there));
-        let version = history.version(label, newer.copied().unwrap_or(version.commit))?;
-        let review = round.review(&version).await?;
-        let tip = history.with_entries(version.commit, &round.library.waiting(version.commit)?)?;
-        let is_free = !repo.is_checked_out(&history.branch_ref(label))?;
-        if tip != version.commit && is_free && history.tip(label)? == Some(version.commit) {
-            history.set_branch(label, Some(version.commit), tip)?;
-        }
-        let origin = history.origin(version.commit, repo.head()?)?;
-        let opened =
-            self.open(&place, origin, tip, review.title.clone(), report::pull_request::body(&review)).await?;
-        let (branch, url) = (opened.branch.clone(), opened.url.clone());
-        let pull =
-            Pull { label: label.into(), harness: version.harness.digest, branch, number: opened.number, url };
-        history.note(tip, &pull)?;
-        share.push_notes()?;
-        Ok(opened)
-    }
-
-    /// Sends a commit that is no candidate.
-    pub async fn send_commit(&self, label: &str, tip: Oid) -> Result<Opened> {
-        self.share.fetch()?;
-        let commit = self.history.repo().commit(tip)?;
-        let message = crate::history::Message::parse(&commit.message);
-        let there = self.share.branches()?.get(label).copied();
-        self.open(label, commit.parents[0], there.unwrap_or(tip), message.subject, message.body).await
-    }
-
-    /// `origin` is the commit of the user's branch that `tip` is built on.
-    async fn open(&self, place: &str, origin: Oid, tip: Oid, title: String, body: String) -> Result<Opened> {
-        let (history, branch) = (self.history, self.history.branch_name(place));
-        let known = self.forge.from_branch(&branch).await?;
-        let open = known.iter().find(|known| known.state == State::Open);
-        // A branch's name may have served another candidate before.
-        let noted = history.pull(tip)?.and_then(|pull| known.iter().find(|known| known.url == pull.url));
-        let (action, request) = match (open, noted) {
-            (Some(open), _) => {
-                self.share.push_branch(place, tip)?;
-                ("updated", self.forge.update(open.number, &title, &body).await?)
-            }
-            (None, Some(merged)) if merged.state == State::Merged => ("merged", merged.clone()),
-            (None, Some(closed)) => {
-                return Err(Error::input(format!(
-                    "the pull request for {branch} was closed: {}",
-                    closed.url
-                ))
-                .hint("reopen it there, then run the same command again"));
-            }
-            (None, None) => {
-                let base = self.base(origin)?;
-                self.share.push_branch(place, tip)?;
-                ("opened", self.forge.create(&branch, &base, &title, &body).await?)
-            }
-        };
-        Ok(Opened { action, number: request.number, url: request.url, branch, title, body })
-    }
-
-    /// The branch to merge into. It must hold `origin`, or the request would publish the user's other commits.
-    fn base(&self, origin: Oid) -> Result<String> {
-        let (repo, remote) = (self.history.repo(), &self.share.remote);
-        let own = repo.branch().filter(|branch| !branch.starts_with(&self.history.branch_name("")));
-        let base = match self.base.clone().or(own.map(|own| remote.name_of(&own))) {
-            Some(base) => base,
-            None => remote.default_branch()?.unwrap_or("main".into()),
-        };
-        let name = format!("refs/heads/{base}");
-        remote.fetch(&[&name])?;
-        match remote.reference(&name)?.is_some_and(|there| repo.is_ancestor(origin, there)) {
-            true => Ok(base),
-            false => Err(Error::input(format!(
-                "{}/{base} lacks commit {}, which the change is built on",
-                remote.name,
-                origin.short()
-            ))
-            .hint("push your branch first, or name another with `git harness pr --base`")),
-        }
-    }
 }

@@ -1,7 +1,6 @@
-use super::pr::Desk;
 use crate::{
     base::{Error, Result},
-    cli::Ui,
+    cli::{Ui, desk::Desk},
     config::Via,
     history::History,
     round::Lock,

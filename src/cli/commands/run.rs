@@ -1,10 +1,9 @@
 use std::path::Path;
 
-use super::pr::Desk;
 use crate::{
     analyze::Analysis,
     base::Result,
-    cli::Ui,
+    cli::{Ui, desk::Desk},
     history::{Mode, Summary},
     probe::Bench,
     report::{self, Table, thousands},
