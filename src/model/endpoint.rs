@@ -125,7 +125,7 @@ impl Endpoint {
         }
     }
 
-    fn key(&self) -> Result<Option<String>> {
+    pub fn key(&self) -> Result<Option<String>> {
         let values = self.key_names.iter().filter_map(|name| std::env::var(name).ok());
         let key = values.map(|key| key.trim().to_owned()).find(|key| !key.is_empty());
         match (key, self.key_names.first()) {

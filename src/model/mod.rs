@@ -175,6 +175,14 @@ impl Model {
         }
     }
 
+    /// Fails as the first call would, if a key is needed and missing.
+    pub fn require_key(&self) -> Result<()> {
+        match &self.source {
+            Source::Remote(remote) => remote.endpoint.key().map(drop),
+            Source::StandIn => Ok(()),
+        }
+    }
+
     /// Whether the server has said that this model takes no tools.
     pub fn refuses_tools(&self) -> bool {
         matches!(&self.source, Source::Remote(remote) if remote.refuses_tools.get())

@@ -44,6 +44,19 @@ fn it_tries_the_endpoint_and_the_parser() {
 }
 
 #[test]
+fn it_finds_what_the_editor_lacks_before_a_round_does() {
+    let project = Labelling::new();
+    project
+        .set("editor", "command", "['no-such-editor']")
+        .harness(&["check"])
+        .exits(2)
+        .says("no-such-editor, cannot be run");
+    project.set("editor", "command", "").set("editor", "api_key_env", "'EDITOR_KEY'");
+    project.harness(&["check"]).exits(2).says("EDITOR_KEY is not set");
+    project.harness(&["check", "--no-call"]).exits(0);
+}
+
+#[test]
 fn it_warns_of_what_would_mislead() {
     let project = Labelling::new();
     project

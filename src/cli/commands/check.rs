@@ -1,7 +1,6 @@
 use crate::{
     base::{Error, Result, text},
     cli::Ui,
-    harness::Project,
     services::Services,
     setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts},
     validate::{self, Findings},
@@ -18,13 +17,13 @@ pub struct Args {
     /// Hold the staged changes to the rules, as the hook does
     #[arg(long)]
     staged: bool,
-    /// Show the request, but do not send it
+    /// Show the request, but do not send it, and need no key
     #[arg(long)]
     no_call: bool,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let project: Project = ui.project()?;
+    let project = ui.project()?;
     if let Some(revision) = &args.revision {
         return judge(ui, revision, validate::check_revision(&project, revision).await?);
     }

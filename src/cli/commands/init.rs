@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    given: Given,
+    given: Box<Given>,
     /// Replace the config that is here, or with --ci the workflow
     #[arg(long)]
     force: bool,

@@ -1,20 +1,24 @@
 //! All that can be known before a round is paid for, with the fix for each problem.
 
+mod calls;
+
 use std::rc::Rc;
 
-use futures_util::TryStreamExt;
+pub use calls::Sample;
+use calls::could_start;
 use serde::Serialize;
 
 use crate::{
     agent,
     base::{Error, Kind, Result, text},
-    cases::{Case, Cases, Census, label},
+    cases::{Cases, Census, label},
     editor::Editor,
     executor::Executor,
     harness::{Component, Harness},
+    model::Account,
     probe::Bench,
-    record::{Failure, Files, Ran, Split},
-    score::{Grade, Metric, Scorer, fewest_changes},
+    record::{Files, Split},
+    score::{Metric, Scorer, fewest_changes},
     services::Services,
     validate::{Author, Rule, Validator, Violation},
 };
@@ -72,20 +76,6 @@ pub struct ScoreFacts {
     pub fewest_changes: usize,
 }
 
-/// One training case, as it is sent and as its reply is read.
-#[derive(Default, Serialize)]
-pub struct Sample {
-    pub case: String,
-    pub request: String,
-    pub labels: Vec<String>,
-    pub reply: Option<String>,
-    pub answers: Option<Vec<String>>,
-    pub failure: Option<Failure>,
-    pub repaired: bool,
-    pub score: Option<f64>,
-    pub feedback: Option<String>,
-}
-
 /// "2 classes: routine (90), urgent (10)."
 pub fn class_summary(cases: &Cases) -> Option<String> {
     let shown = |(class, count): &(&str, usize)| format!("{} ({count})", text::line(class, 40));
@@ -109,6 +99,13 @@ impl Report {
         let executor = report.note(Executor::new(services, &project.config.executor));
         report.executor = executor.as_ref().map(Executor::name);
         report.editor = report.note(Editor::new(services)).map(|editor| editor.name());
+        if call {
+            for (runner, account) in
+                [(&project.config.executor, Account::Executor), (&project.config.editor, Account::Editor)]
+            {
+                report.note(could_start(services, runner, account).await);
+            }
+        }
         let Some(cases) = cases else { return Ok(report) };
         report.check_data(&cases, project.config.data.holdout);
         let Some(scorer) = report.note(Scorer::new(services, &cases)) else { return Ok(report) };
@@ -320,75 +317,5 @@ impl Report {
             smallest_gain: scorer.smallest_gain(cases, alpha).map(|gain| gain * scale),
             fewest_changes: fewest,
         });
-    }
-
-    async fn try_one(&mut self, bench: &Bench, harness: &Harness, call: bool) -> Result<()> {
-        let training = bench.cases.all.iter().filter(|case| case.split == Split::Train);
-        let Some(case) = training.min_by_key(|case| case.key) else { return Ok(()) };
-        let request = bench.executor.preview(harness, case)?;
-        let sample =
-            Sample { case: case.id.clone(), request, labels: case.expected.clone(), ..Sample::default() };
-        let sample = self.sample.insert(sample);
-        // A task can take an agent an hour.
-        if !call || case.task().is_some() {
-            return Ok(());
-        }
-        let unavailable = |why| {
-            Error::stopped(why).hint("check that the service is up and that the config names it rightly")
-        };
-        // Never from the cache: the point is to see that the key and the endpoint work now.
-        let attempt = match bench.executor.run(harness, vec![(case, CHECK_TRIAL)]).try_next().await? {
-            Some((_, Ran::Done(attempt))) => attempt,
-            Some((_, Ran::Unavailable(why))) => return Err(unavailable(why)),
-            None => return Ok(()),
-        };
-        sample.reply = Some(attempt.reply.clone());
-        let grade = match bench.scorer.grade(case, &attempt, None).await? {
-            Ran::Done(grade) => grade,
-            Ran::Unavailable(why) => return Err(unavailable(why)),
-        };
-        let Grade { answers, failure, repaired, score, feedback, .. } = grade;
-        (sample.answers, sample.failure, sample.repaired, sample.score, sample.feedback) =
-            (answers, failure, repaired, Some(score), feedback);
-        match failure {
-            Some(Failure::Crashed) => {
-                let detail = attempt.detail.unwrap_or_default();
-                self.fail(
-                    Error::input(format!("the executor crashed: {detail}"))
-                        .hint("run its command by hand on this input"),
-                );
-            }
-            Some(failure) => self.warn(
-                format!("the reply is unparsed: {}", failure.describe()),
-                remedy(failure, &attempt.reply, case),
-            ),
-            None => {}
-        }
-        Ok(())
-    }
-}
-
-/// No probe reads it, so that checking again never changes a stored reply.
-const CHECK_TRIAL: u32 = u32::MAX - 1;
-
-fn remedy(failure: Failure, reply: &str, case: &Case) -> String {
-    match failure {
-        Failure::UnknownLabel if reply.contains('{') => {
-            r#"point [score] answer at the label, such as "$.label", or translate it with [score] map"#.into()
-        }
-        Failure::UnknownLabel => {
-            "name the labels in the prompt, or set [score] pattern, map or classes".into()
-        }
-        Failure::NoAnswer | Failure::NotJson => {
-            "make [score] answer or pattern fit the reply that the prompt asks for".into()
-        }
-        Failure::ItemCount => format!(
-            "[score] answer must find {}, as \"$.items[*].label\" would",
-            text::count(case.expected.len(), "answer")
-        ),
-        Failure::CutOff => "raise the output limit under [executor] params".into(),
-        Failure::TooLong => "use a model with a longer context".into(),
-        Failure::Timeout => "raise [executor] timeout".into(),
-        _ => "if [score] is right, this is the harness's fault, and a round can mend it".into(),
     }
 }
