@@ -101,7 +101,7 @@ impl FileTools {
     fn text(&self, path: &Path) -> Result<String> {
         let name = self.name(path);
         if !path.is_file() {
-            return Err(Error::input(format!("There is no file {name}. `list` shows the files.")));
+            return Err(Error::input(format!("There is no file {name}.")));
         }
         let text = File::read(path)?.as_str().map(str::to_owned);
         text.ok_or_else(|| Error::input(format!("{name} is not UTF-8 text.")))
@@ -236,7 +236,7 @@ fn patch(text: &str, old: &str, new: &str) -> Result<String, &'static str> {
         _ if old.is_empty() => plain.len(),
         None => {
             return Err(
-                "`old` is not in the file. Copy a short span exactly, spaces and punctuation included.",
+                "`old` is not in the file. Copy a short span exactly, or leave it empty to add at the end.",
             );
         }
         first if first != plain.rfind(&old) => {

@@ -59,13 +59,21 @@ impl ModelEditor {
                 finished => return Ok(ended(finished?, &files)),
             }
         }
-        let patches =
-            |constrained| Patches { files: &files, edits, constrained, progress: RefCell::default() };
-        let (mut toolbox, system) = (patches(edits), if edits { WITH_PATCHES } else { "" });
+        let paths: Vec<&str> = job.files.keys().map(String::as_str).collect();
+        let patches = |schema| Patches { files: &files, edits, schema, progress: RefCell::default() };
+        let mut toolbox = patches(edits.then(|| patch_schema(&paths)));
+        // After a long mission, a small model has lost sight of what it is to send.
+        let (system, task) = match edits {
+            true => (
+                WITH_PATCHES,
+                format!("{task}\n\nNow send the JSON object with your edits to: {}", paths.join(", ")),
+            ),
+            false => ("", task),
+        };
         let mut finished = self.converse(job, system, &task, &toolbox).await;
         if edits && finished.as_ref().is_err_and(|error| error.kind == Kind::Input) {
             // Not every server takes a schema.
-            toolbox = patches(false);
+            toolbox = patches(None);
             finished = self.converse(job, system, &task, &toolbox).await;
         }
         let (finished, progress) = (finished?, toolbox.progress.into_inner());
@@ -167,8 +175,7 @@ impl Toolbox for Tools<'_> {
 struct Patches<'a> {
     files: &'a FileTools,
     edits: bool,
-    /// Whether the server is asked to enforce the answer's shape.
-    constrained: bool,
+    schema: Option<Value>,
     progress: RefCell<PatchProgress>,
 }
 
@@ -185,6 +192,25 @@ struct PatchAnswer {
     #[serde(default)]
     reasons: String,
     edits: Vec<serde_json::Map<String, Value>>,
+}
+
+/// Small models invent paths, so only `create` may name one that does not exist.
+fn patch_schema(paths: &[&str]) -> Value {
+    let object = |properties: Value| {
+        let required: Vec<_> =
+            properties.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
+        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    };
+    let (string, one_of) =
+        (json!({ "type": "string" }), |values: &[&str]| json!({ "type": "string", "enum": values }));
+    let edits = [
+        object(
+            json!({ "action": one_of(&["replace"]), "path": one_of(paths), "old": string, "new": string }),
+        ),
+        object(json!({ "action": one_of(&["create"]), "path": string, "new": string })),
+        object(json!({ "action": one_of(&["delete"]), "path": one_of(paths) })),
+    ];
+    object(json!({ "reasons": string, "edits": { "type": "array", "items": { "anyOf": edits } } }))
 }
 
 impl Patches<'_> {
@@ -221,18 +247,7 @@ impl Toolbox for Patches<'_> {
     }
 
     fn schema(&self) -> Option<Value> {
-        let object = |properties: Value| {
-            let required: Vec<_> =
-                properties.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
-            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
-        };
-        let (string, action) = (
-            json!({ "type": "string" }),
-            json!({ "type": "string", "enum": ["replace", "create", "delete"] }),
-        );
-        let edit = object(json!({ "action": action, "path": string, "old": string, "new": string }));
-        self.constrained
-            .then(|| object(json!({ "reasons": string, "edits": { "type": "array", "items": edit } })))
+        self.schema.clone()
     }
 
     async fn before_finish(&self, answer: &str) -> Result<Option<String>> {

@@ -260,7 +260,14 @@ mod tests {
     fn climbs_back_when_a_quota_lifts() {
         let limiter = Limiter::new(64, true);
         let fill = || std::iter::from_fn(|| limiter.try_acquire()).collect::<Vec<_>>();
-        let round = || fill().into_iter().map(|permit| permit.answered(SECOND, Duration::ZERO)).count();
+        let round = || {
+            let permits = fill();
+            let level = permits.len();
+            for permit in permits {
+                permit.answered(SECOND, Duration::ZERO);
+            }
+            level
+        };
         round();
         for permit in fill() {
             permit.refused(Duration::ZERO);

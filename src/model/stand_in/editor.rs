@@ -68,7 +68,7 @@ pub fn reply(request: &Request) -> Reply {
 
 fn cases<'a>(path: &'a str, text: &'a str) -> impl Iterator<Item = Case<'a>> {
     text.split("### Case ").skip(1).filter_map(move |case| {
-        let block = |name: &str| Some(case.split_once(&format!("\n{name}:\n"))?.1.lines().nth(1)?);
+        let block = |name: &str| case.split_once(&format!("\n{name}:\n"))?.1.lines().nth(1);
         let label = |name: &str| between(case.lines().find_map(|line| line.strip_prefix(name))?, '"').next();
         Some(Case {
             path,
