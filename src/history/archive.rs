@@ -54,6 +54,7 @@ impl History<'_> {
             let in_open_run = Label::parse(&label).is_some_and(|label| {
                 open.iter().any(|start| (start.round..=start.last_round()).contains(&label.round))
             });
+            let is_its_start = |start: &Start| start.from.as_ref().is_some_and(|(from, _)| *from == label);
             let waits = verdict
                 .is_some_and(|close| close.verdict == Verdict::Review && close.winner == label)
                 || [Some(tip), made.and_then(|made| made.commit)]
@@ -63,7 +64,7 @@ impl History<'_> {
             let is_judged = verdict.is_some() && made.is_some_and(|made| made.commit == Some(tip));
             let hold = if checked_out.contains(&self.branch_ref(&label)) {
                 Some(Hold::CheckedOut)
-            } else if verdict.is_none() && in_open_run {
+            } else if (verdict.is_none() && in_open_run) || open.iter().any(is_its_start) {
                 Some(Hold::OpenRun)
             } else if (is_judged && !waits)
                 || (label.starts_with("solve/") && made.is_some_and(|made| made.commit == Some(tip)))

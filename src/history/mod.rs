@@ -80,8 +80,7 @@ impl<'a> History<'a> {
         let noted = self
             .notes()?
             .mentioning::<Measurement>(label)
-            .filter(|noted| noted.record.label.as_deref() == Some(label))
-            .last();
+            .rfind(|noted| noted.record.label.as_deref() == Some(label));
         let remote = repo.resolve(&format!("refs/remotes/origin/{}", self.branch_name(label)));
         // After a squash merge, a fresh clone has no other commit that holds it.
         let merged = || {

@@ -54,6 +54,9 @@ fn hands_over_the_chosen_deliverable_and_leaves_the_harness_alone() {
     let first = state();
     assert_eq!(&repo.json(&["solve", "t1"])[0], solved);
     assert_eq!(state(), first);
+    assert_eq!(repo.json(&["gc"])["kept"], json!({}));
+    assert_eq!(repo.git(&["branch"]), "* main");
+    assert_eq!((&repo.json(&["solve", "t1"])[0], state()), (solved, first));
     // What the user has since done to the deliverable stays.
     repo.write(Path::new(solved["output"].as_str().unwrap()).join("out.txt"), "mine");
     assert_eq!(output(&repo.json(&["solve", "t1"])[0], "out.txt"), "T1\nSIGNED\n");

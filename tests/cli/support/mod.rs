@@ -19,5 +19,5 @@ pub use repo::*;
 /// Says, past the test runner's capture, that a check needs a program which is not installed.
 pub fn skipped(program: &str) {
     use std::io::Write;
-    writeln!(std::io::stderr(), "skipped: a check that needs {program}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: a check that needs {program}");
 }
