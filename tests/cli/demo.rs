@@ -10,8 +10,11 @@ fn runs_a_round_where_git_was_never_set_up() {
     let sample = outer.at("sample");
     insta::assert_snapshot!(sample.read("prompt.md"));
     assert_eq!(sample.git(&["status", "--porcelain"]), "");
-    let suggested = output.stdout.lines().filter(|line| line.starts_with("  git "));
-    assert_eq!(suggested.map(|line| sample.run("sh", &["-c", line]).exits(0)).count(), 5);
+    let suggested: Vec<_> = output.stdout.lines().filter(|line| line.starts_with("  git ")).collect();
+    assert_eq!(suggested.len(), 5);
+    for line in suggested {
+        sample.run("sh", &["-c", line]).exits(0);
+    }
 }
 
 #[test]
