@@ -64,6 +64,9 @@ pub struct Measurement {
     /// Among the scored cases, against the base of its run.
     pub fixed: Option<usize>,
     pub broken: Option<usize>,
+    /// Against the same base, unless it was stopped early. On held-out cases, the [`Look`] has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against_base: Option<Comparison>,
     /// The always-on text, in characters.
     pub size: usize,
     pub tokens: Usage,

@@ -188,7 +188,7 @@ impl History<'_> {
                 let latest = notes.measurement(harness, split, like.as_ref())?;
                 // One harness can be a candidate in one run and the base of the next.
                 if is_base {
-                    return Some(Measurement { fixed: None, broken: None, ..latest });
+                    return Some(Measurement { fixed: None, broken: None, against_base: None, ..latest });
                 }
                 let mut own = notes.mentioning::<Measurement>(&commit.to_string()).map(|noted| noted.record);
                 let as_candidate = own.rfind(|probe| {

@@ -325,6 +325,9 @@ impl Bench {
             figures,
             fixed: contrast.as_ref().map(|contrast| contrast.fixed.len()),
             broken: contrast.as_ref().map(|contrast| contrast.broken.len()),
+            against_base: base
+                .filter(|_| split != Part::Holdout && !probe.was_stopped())
+                .map(|base| self.scorer.compare(&probe.pairs(base, &self.cases))),
             size: self.project().layout.size(&harness.files),
             tokens,
             seconds: (probe.outcomes.values().map(|outcome| outcome.seconds).sum::<f64>() * 1e3).round()
