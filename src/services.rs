@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     base::{Progress, Result},
+    config::BudgetConfig,
     harness::Project,
     model::Models,
 };
@@ -19,5 +20,11 @@ impl Services {
     pub fn new(project: Project, progress: Rc<dyn Progress>) -> Result<Rc<Self>> {
         let models = Models::new(&project.config, &project.repo.state_dir(), progress.clone());
         Ok(Rc::new(Self { project, models, progress }))
+    }
+
+    /// For a command that only looks. It has no budget, so no model is called and no command of the config runs.
+    pub fn looking(mut project: Project, progress: Rc<dyn Progress>) -> Result<Rc<Self>> {
+        project.config.budget = BudgetConfig { calls: Some(0), ..BudgetConfig::default() };
+        Self::new(project, progress)
     }
 }

@@ -1,6 +1,8 @@
 //! Results laid out for people.
 
 pub mod pull_request;
+pub mod markdown;
+pub mod page;
 pub mod run;
 mod table;
 

@@ -19,6 +19,7 @@ mod pipeline;
 mod pull_requests;
 mod real_agents;
 mod resume;
+mod report;
 mod round;
 mod rules;
 mod sandbox;

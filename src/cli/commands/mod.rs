@@ -45,6 +45,7 @@ mod propose;
 mod push;
 mod reflect;
 mod revert;
+mod report;
 mod run;
 mod schema;
 mod show;
@@ -79,6 +80,7 @@ commands! {
     Log: log,
     Show: show,
     Diff: diff,
+    Report: report,
     Library: library,
 
     // Team

@@ -1,0 +1,121 @@
+//! The metric over the versions that the branch has held. Figures that do not compare are never joined.
+
+use serde::Serialize;
+
+use super::{Block, scale::Scale};
+use crate::{
+    base::text,
+    history::{Arrival, Logged, Part},
+    report::{Table, run, thousands},
+    score::Metric,
+};
+
+pub const MAX_VERSIONS: usize = 40;
+/// More names than this would run into each other on a narrow screen.
+const MAX_NAMED: usize = 6;
+
+/// Places are in percent, from the left and from the bottom.
+#[derive(Serialize)]
+pub struct Chart {
+    ticks: Vec<(f64, String)>,
+    points: Vec<Point>,
+}
+
+#[derive(Serialize)]
+struct Point {
+    name: String,
+    is_named: bool,
+    figure: Option<String>,
+    x: f64,
+    y: Option<f64>,
+    /// Where the line to it starts.
+    from: Option<(f64, f64)>,
+    /// Where a rule parts it from the versions before it.
+    parted_at: Option<f64>,
+}
+
+/// `log` is oldest first.
+pub fn blocks(log: &[Logged]) -> Vec<Block> {
+    let Some(newest) = log.iter().rfind(|entry| entry.value().is_some()) else {
+        return vec![Block::Aside("No version of this branch is measured yet.".into())];
+    };
+    let title = title(newest);
+    let mut table = Table::new(["version", "date", &title, "gain", "cases", "remarks"]);
+    for entry in log.iter().rev() {
+        let look = entry.comparison.as_ref();
+        let gain = look.map(|look| run::gain(look.conditions.metric, look.comparison.gain));
+        let cases = entry.rows.zip(entry.split).map(|(rows, part)| {
+            format!("{} {}", thousands(rows), ["training", "held out", "in all"][part as usize])
+        });
+        let remarks = [
+            entry.proof.clone().filter(|proof| proof != "proven"),
+            (entry.arrival == Arrival::Reverted).then(|| "a revert".into()),
+            entry.value().is_none().then(|| "not measured".into()),
+            Some(self::title(entry)).filter(|own| entry.value().is_some() && *own != title),
+            (!entry.differs_in.is_empty()).then(|| format!("other {}", entry.differs_in.join(", "))),
+            entry.model.clone().filter(|model| Some(model) != newest.model.as_ref()),
+            entry.pull_request.as_ref().map(|pull| format!("pull request {}", pull.number)),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let cells = [figure(entry), gain, cases].map(Option::unwrap_or_default);
+        table.row([name(entry), entry.date.strftime("%F").to_string()].into_iter().chain(cells).chain([remarks]));
+    }
+    let parted: Vec<String> = log.iter().filter(|entry| !entry.differs_in.is_empty()).map(name).collect();
+    let remarks = [
+        newest.model.as_ref().map(|model| format!("The latest figure is from {model}.")),
+        (!parted.is_empty()).then(|| {
+            format!(
+                "Not comparable with the figure before it: {}. Each gain was measured on the equal terms of its own round.",
+                parted.join(", ")
+            )
+        }),
+        (log.len() == MAX_VERSIONS).then(|| format!("These are the latest {MAX_VERSIONS} versions; `git harness log` has all.")),
+    ];
+    let chart = newest.metric.map(|metric| Block::Chart(chart(log, metric)));
+    let remarks = remarks.into_iter().flatten().map(Block::Aside);
+    chart.into_iter().chain([Block::table(table.without_empty_columns())]).chain(remarks).collect()
+}
+
+fn title(entry: &Logged) -> String {
+    if entry.preference { "judge's preference" } else { entry.metric.map_or("", Metric::name) }.into()
+}
+
+fn name(entry: &Logged) -> String {
+    entry.label.as_ref().map_or_else(|| entry.commit.short(), |label| text::line(label, 16))
+}
+
+fn figure(entry: &Logged) -> Option<String> {
+    Some(format!("{}{}", if entry.partial { "~" } else { "" }, entry.metric?.show(entry.value()?)))
+}
+
+/// What the version before it scored on this version's terms.
+fn before(entry: &Logged) -> Option<f64> {
+    let look = entry.comparison.as_ref()?;
+    let part = if look.fitted { Part::Train } else { Part::Holdout };
+    let terms = (Some(look.conditions.data), Some(look.conditions.setup), Some(look.conditions.metric), Some(part));
+    look.comparison.base.filter(|_| terms == (entry.data, entry.setup, entry.metric, entry.split))
+}
+
+fn chart(log: &[Logged], metric: Metric) -> Chart {
+    let value = |entry: &Logged| entry.value().filter(|_| entry.metric == Some(metric));
+    let plotted = log.iter().filter(|entry| value(entry).is_some());
+    let scale = Scale::over(plotted.flat_map(|entry| value(entry).into_iter().chain(before(entry))));
+    let x = |place: f64| (1e4 * (place + 0.5) / log.len() as f64).round() / 100.0;
+    let point = |(place, entry): (usize, &Logged)| {
+        let (at, is_parted) = (place as f64, !entry.differs_in.is_empty());
+        let from = match is_parted {
+            true => before(entry).map(|before| (x(at - 0.4), before)),
+            false => log[..place].last().and_then(value).map(|before| (x(at - 1.0), before)),
+        };
+        Point {
+            name: name(entry),
+            is_named: (log.len() - 1 - place).is_multiple_of(log.len().div_ceil(MAX_NAMED)),
+            figure: figure(entry),
+            x: x(at),
+            y: value(entry).map(|value| scale.place(value)),
+            from: value(entry).and(from).map(|(x, before)| (x, scale.place(before))),
+            parted_at: is_parted.then(|| x(at - 0.5)),
+        }
+    };
+    Chart { ticks: scale.ticks(|value| metric.show(value)), points: log.iter().enumerate().map(point).collect() }
+}

@@ -1,0 +1,162 @@
+//! The cases that each version fixed and broke, with both replies.
+
+use serde::Serialize;
+
+use super::{Block, CaseText, Format, Source, Tone};
+use crate::{
+    base::{secrets, text},
+    history::Part,
+    probe::Outcome,
+    report::thousands,
+};
+
+/// The page shares this much text among its rows, so that its size has a bound.
+const PAGE_CHARS: usize = 24_000_000;
+
+/// In the order in which they are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Change {
+    Broken,
+    Fixed,
+    /// As wrong as under the base.
+    Wrong,
+    /// A task that went as well as under the base.
+    Same,
+}
+
+#[derive(Serialize)]
+pub struct CaseList {
+    versions: Vec<String>,
+    changes: Vec<Change>,
+    rows: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    version: String,
+    change: Change,
+    id: String,
+    is_held_out: bool,
+    input: String,
+    expected: String,
+    /// The base's, then the version's, unless they are one.
+    replies: Vec<Reply>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    version: String,
+    /// What the scorer made of it.
+    grade: String,
+    tone: Tone,
+    text: String,
+    /// Texts by their titles, such as the trajectory.
+    more: Vec<(&'static str, String)>,
+}
+
+impl Source<'_> {
+    pub(super) fn cases(&self, format: Format, shown: CaseText) -> Vec<Block> {
+        let Some(replies) = &self.replies else { return Vec::new() };
+        let parts = shown.parts();
+        let (max_rows, max_chars) = if format == Format::Html { (20_000, 40_000) } else { (20, 1_500) };
+        let others = self.candidates().filter(|&place| place != self.subject && format == Format::Html);
+        let mut listed = Vec::new();
+        for place in [self.subject].into_iter().chain(others) {
+            let mut own: Vec<_> = parts.iter().flat_map(|&part| self.changes(place, part)).collect();
+            own.sort_by_key(|&(change, case, _)| (change, case));
+            listed.extend(own.into_iter().map(|(change, case, part)| (place, change, case, part)));
+        }
+        let total = listed.len();
+        if total == 0 {
+            return Vec::new();
+        }
+        listed.truncate(max_rows);
+        // An input, and for each of two replies its text and what goes with it.
+        let limit = (PAGE_CHARS / (5 * listed.len())).min(max_chars);
+        let row = |(place, change, case, part): (usize, Change, usize, Part)| {
+            let reply = |place: usize| {
+                let outcome = &replies.probe(place, part).outcomes[&case];
+                Reply::of(&self.summary.versions[place].label, outcome, limit)
+            };
+            let given = &replies.bench.cases.all[case];
+            Row {
+                version: self.summary.versions[place].label.clone(),
+                change,
+                id: text::line(&given.id, 80),
+                is_held_out: part == Part::Holdout,
+                input: excerpt(&given.text(), limit),
+                expected: excerpt(&given.expected.join(", "), limit),
+                replies: [0].into_iter().chain((place > 0).then_some(place)).map(reply).collect(),
+            }
+        };
+        let rows: Vec<Row> = listed.into_iter().map(row).collect();
+        let mut versions: Vec<String> = rows.iter().map(|row| row.version.clone()).collect();
+        versions.dedup();
+        let changes = [Change::Broken, Change::Fixed, Change::Wrong, Change::Same];
+        let changes = changes.into_iter().filter(|change| rows.iter().any(|row| row.change == *change)).collect();
+        let remarks = [
+            (total > max_rows).then(|| {
+                let more = if format == Format::Html { "" } else { " `git harness report --html` lists more, for every version." };
+                format!("The first {} of {}.{more}", thousands(max_rows), thousands(total))
+            }),
+            (shown == CaseText::Train && !replies.bench.part(Part::Holdout).is_empty())
+                .then(|| "Training cases only. `--text all` adds the held-out ones, which then prove less of an edit that you make.".into()),
+        ];
+        let remarks = remarks.into_iter().flatten().map(Block::Aside);
+        remarks.chain([Block::Cases(CaseList { versions, changes, rows })]).collect()
+    }
+
+    /// What a version changed. For the subject, also what it left wrong, and every task.
+    fn changes(&self, place: usize, part: Part) -> Vec<(Change, usize, Part)> {
+        let Some(replies) = &self.replies else { return Vec::new() };
+        let probe = replies.probe(place, part);
+        let contrast = probe.contrast(replies.probe(0, part));
+        let change = |(&case, outcome): (&usize, &std::rc::Rc<Outcome>)| {
+            let among = |cases: &[usize]| cases.binary_search(&case).is_ok();
+            let change = match replies.probe(0, part).outcomes.get(&case)? {
+                _ if among(&contrast.broken) => Change::Broken,
+                _ if among(&contrast.fixed) => Change::Fixed,
+                _ if place != self.subject => return None,
+                _ if !outcome.is_right() && !replies.bench.scorer.is_preference() => Change::Wrong,
+                _ => replies.bench.cases.all[case].task().map(|_| Change::Same)?,
+            };
+            Some((change, case, part))
+        };
+        probe.outcomes.iter().filter_map(change).collect()
+    }
+}
+
+impl Reply {
+    fn of(version: &str, outcome: &Outcome, limit: usize) -> Self {
+        let (attempt, grade) = (&outcome.attempt, &outcome.grade);
+        let work = attempt.work.as_ref();
+        let more = [
+            ("feedback", grade.feedback.clone()),
+            ("reasoning", attempt.reasoning.clone()),
+            ("deliverable", work.map(|work| work.deliverable_text(limit * 3 / 4))),
+            ("trajectory", work.and_then(|work| work.trajectory()).map(|steps| steps.render(limit * 3 / 4))),
+        ];
+        let said = match (grade.failure, &grade.answers) {
+            (Some(failure), _) => failure.describe().into(),
+            (None, Some(answers)) => answers.join(", "),
+            (None, None) => format!("score {:.2}", outcome.score),
+        };
+        Self {
+            version: version.into(),
+            grade: excerpt(&said, limit),
+            tone: match outcome.score {
+                1.0.. => Tone::Good,
+                ..=0.0 => Tone::Bad,
+                _ => Tone::Unclear,
+            },
+            text: excerpt(&attempt.reply, limit),
+            more: more.into_iter().filter_map(|(title, text)| Some((title, excerpt(&text?, limit)))).collect(),
+        }
+    }
+}
+
+/// Keys go first: one that is cut in two would no longer be recognised.
+pub(super) fn excerpt(text: &str, limit: usize) -> String {
+    text::clip(&secrets::redact(text.trim()), limit).into_owned()
+}
