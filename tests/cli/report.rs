@@ -184,6 +184,11 @@ fn figures_from_other_data_are_not_joined() {
     let page = html(&lab, &[]);
     assert_eq!(joined(&page), (1, 1));
     assert!(page.contains("other data") && page.contains("The data has changed since this round"));
+
+    // The adopted version moves to the new data too, so only its round's own test joins it to the first.
+    lab.json(&["probe", "agg1", "--split", "holdout"]);
+    let page = html(&lab, &[]);
+    assert_eq!((joined(&page), page.matches(r#"class="hollow""#).count()), ((2, 1), 2));
 }
 
 #[test]
@@ -221,11 +226,11 @@ fn tasks_show_their_trajectories_and_deliverables() {
     outer.json(&["demo", "--agent", "../demo"]);
     let repo = outer.at("../demo");
     repo.write(".harness.toml", repo.read(".harness.toml").replace("[data]", "[data]\nholdout = 0"));
-    repo.json(&["run"]);
+    let winner = repo.json(&["run"])["winner"].as_str().unwrap().to_owned();
     let page = html(&repo, &[]);
-    assert_eq!((rows(&page, "agg1", "fixed"), rows(&page, "inv1", "fixed")), (2, 0));
+    assert_eq!((rows(&page, &winner, "fixed"), rows(&page, "inv1", "fixed")), (2, 0));
     assert!(page.contains("File parts.csv (new)") && page.contains("call skill"));
-    assert!(markdown(&repo, &[]).contains("### Trajectory of parts under agg1"));
+    assert!(markdown(&repo, &[]).contains(&format!("### Trajectory of parts under {winner}")));
 }
 
 #[test]
@@ -253,4 +258,31 @@ fn many_classes_give_a_list_of_mistakes() {
     lab.json(&["probe"]);
     let text = markdown(&lab, &[]);
     assert!(text.contains("| kind1 | kind0 | 2 |") && text.contains("The 20 of 30 classes"), "{text}");
+}
+
+#[test]
+fn a_judge_answers_only_from_the_cache() {
+    let judge = Mock::start(|request| {
+        let is_first = request.user().find("ALPHA") < request.user().find("quiet");
+        Response::text(json!({ "winner": if is_first { "A" } else { "B" }, "reason": "It is louder." }).to_string())
+    });
+    let repo = Repo::of_tasks(
+        r#"grep -q capitals "$HARNESS_DIR/memory.md" && echo ALPHA || echo quiet"#,
+        "[ $HARNESS_ROLE = dom ] || exit 0; echo 'Use capitals.' >> memory.md",
+        &format!("holdout = 0\n[score.judge]\nmodel = 'openai/judge'\nbase_url = '{}/v1'", judge.url()),
+    );
+    repo.task("alpha", "").commit("Add a task");
+    repo.json(&["run"]);
+    let (calls, page) = (judge.requests().len(), html(&repo, &[]));
+    assert!(rows(&page, "dom1", "fixed") == 1 && page.contains("It is louder.") && page.contains("not correctness"));
+    repo.write(".harness.toml", repo.read(".harness.toml").replace("openai/judge", "openai/other"));
+    repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 2");
+    assert_eq!(judge.requests().len(), calls);
+}
+
+#[test]
+fn before_any_round_it_says_what_to_do() {
+    let lab = Labelling::new();
+    assert!(markdown(&lab, &[]).contains("`git harness run` makes your own"));
+    assert!(html(&lab, &[]).contains("No version of this branch is measured yet."));
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Block, scale::Scale};
 use crate::{
     base::text,
-    history::{Arrival, Logged, Part},
+    history::{Arrival, Logged},
     report::{Table, run, thousands},
     score::Metric,
 };
@@ -28,8 +28,8 @@ struct Point {
     figure: Option<String>,
     x: f64,
     y: Option<f64>,
-    /// Where the line to it starts.
-    from: Option<(f64, f64)>,
+    /// The heights at which the line from the version before it starts and ends.
+    step: Option<[f64; 2]>,
     /// Where a rule parts it from the versions before it.
     parted_at: Option<f64>,
 }
@@ -65,7 +65,7 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
         newest.model.as_ref().map(|model| format!("The latest figure is from {model}.")),
         (!parted.is_empty()).then(|| {
             format!(
-                "Not comparable with the figure before it: {}. Each gain was measured on the equal terms of its own round.",
+                "Not comparable with the figure before it: {}. A gain is always from the test of its own round.",
                 parted.join(", ")
             )
         }),
@@ -88,33 +88,29 @@ fn figure(entry: &Logged) -> Option<String> {
     Some(format!("{}{}", if entry.partial { "~" } else { "" }, entry.metric?.show(entry.value()?)))
 }
 
-/// What the version before it scored on this version's terms.
-fn before(entry: &Logged) -> Option<f64> {
-    let look = entry.comparison.as_ref()?;
-    let part = if look.fitted { Part::Train } else { Part::Holdout };
-    let terms = (Some(look.conditions.data), Some(look.conditions.setup), Some(look.conditions.metric), Some(part));
-    look.comparison.base.filter(|_| terms == (entry.data, entry.setup, entry.metric, entry.split))
-}
-
 fn chart(log: &[Logged], metric: Metric) -> Chart {
     let value = |entry: &Logged| entry.value().filter(|_| entry.metric == Some(metric));
-    let plotted = log.iter().filter(|entry| value(entry).is_some());
-    let scale = Scale::over(plotted.flat_map(|entry| value(entry).into_iter().chain(before(entry))));
+    // Where two figures do not compare, the round's own test of the two versions still does.
+    let step = |place: usize| {
+        let (before, entry) = (log[..place].last()?, &log[place]);
+        if entry.differs_in.is_empty() {
+            return Some([value(before)?, value(entry)?]);
+        }
+        let look = entry.comparison.as_ref().filter(|look| look.conditions.metric == metric)?;
+        Some([look.comparison.base?, look.comparison.new?])
+    };
+    let scale = Scale::over(log.iter().filter_map(value).chain((0..log.len()).filter_map(step).flatten()));
     let x = |place: f64| (1e4 * (place + 0.5) / log.len() as f64).round() / 100.0;
     let point = |(place, entry): (usize, &Logged)| {
-        let (at, is_parted) = (place as f64, !entry.differs_in.is_empty());
-        let from = match is_parted {
-            true => before(entry).map(|before| (x(at - 0.4), before)),
-            false => log[..place].last().and_then(value).map(|before| (x(at - 1.0), before)),
-        };
+        let (at, step) = (place as f64, step(place));
         Point {
             name: name(entry),
             is_named: (log.len() - 1 - place).is_multiple_of(log.len().div_ceil(MAX_NAMED)),
             figure: figure(entry),
             x: x(at),
             y: value(entry).map(|value| scale.place(value)),
-            from: value(entry).and(from).map(|(x, before)| (x, scale.place(before))),
-            parted_at: is_parted.then(|| x(at - 0.5)),
+            step: step.map(|ends| ends.map(|end| scale.place(end))),
+            parted_at: (!entry.differs_in.is_empty()).then(|| x(if step.is_some() { at } else { at - 0.5 })),
         }
     };
     Chart { ticks: scale.ticks(|value| metric.show(value)), points: log.iter().enumerate().map(point).collect() }

@@ -34,10 +34,11 @@ pub fn blocks(found: &Suspects, format: Format, shown: CaseText) -> Vec<Block> {
     }
     let cut = (found.suspects.len() > MAX_ROWS && shown != CaseText::None).then(|| format!(" The first {MAX_ROWS} are here."));
     let lead = format!(
-        "{} may be wrong: of {}, each that was run on the case gave the same other answer. Training cases only.{} \
+        "{} may be wrong: every version that was run on the case, of {}, gave the same other answer. \
+         Training cases only.{} \
          `git harness report --csv` writes them out for someone to check.",
         text::count(found.suspects.len(), "label"),
-        text::count(found.versions, "version"),
+        found.versions,
         cut.unwrap_or_default(),
     );
     let rows = found.suspects.iter().take(MAX_ROWS).map(|suspect| {
