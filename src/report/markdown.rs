@@ -19,7 +19,9 @@ pub fn text(text: &str) -> String {
     });
     let [markup, block, found_by_forges] = &*PATTERNS;
     let line = inert(text).replace(['\n', '\t'], " ");
-    let line = markup.replace_all(&line, |found: &regex::Captures| found[0].chars().flat_map(|c| ['\\', c]).collect::<String>());
+    let line = markup.replace_all(&line, |found: &regex::Captures| {
+        found[0].chars().flat_map(|c| ['\\', c]).collect::<String>()
+    });
     let line = block.replace(&line, r"$1\$2");
     found_by_forges.replace_all(&line, format!("$1$3$5$7{WORD_JOINER}$2$4$6$8")).into_owned()
 }
@@ -37,7 +39,10 @@ mod tests {
     fn markup_is_escaped_and_figures_stay_readable() {
         let shown = |raw| text(raw).replace(WORD_JOINER, "·");
         assert_eq!(shown("macro_f1 -3.20 (+1.5%)"), "macro_f1 -3.20 (+1.5%)");
-        assert_eq!(shown("- __a__ | <b>\n![x](https://www.b.c)"), r"\- \_\_a\_\_ \| \<b\> !\[x\](https:·//www·.b.c)");
+        assert_eq!(
+            shown("- __a__ | <b>\n![x](https://www.b.c)"),
+            r"\- \_\_a\_\_ \| \<b\> !\[x\](https:·//www·.b.c)"
+        );
         assert_eq!(shown("1. fixes #12, @team"), r"1\. fixes \#·12, @·team");
     }
 }

@@ -1,8 +1,8 @@
 //! Results laid out for people.
 
-pub mod pull_request;
 pub mod markdown;
 pub mod page;
+pub mod pull_request;
 pub mod run;
 mod table;
 

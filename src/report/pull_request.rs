@@ -1,6 +1,6 @@
 //! Markdown for a forge: a pull request's body, and the gate's summary. All text that is not ours stands in code.
 
-use super::{Table, run, thousands};
+use super::{Table, markdown, run, thousands};
 use crate::{
     base::text,
     history::{Look, Measurement, Part, Verdict, defused},
@@ -185,7 +185,7 @@ fn paths(paths: &[String]) -> String {
 }
 
 fn code(text: &str) -> String {
-    format!("`{}`", defused(&text::line(text, 120)).replace('`', "'"))
+    markdown::code(&defused(&text::line(text, 120)))
 }
 
 /// Code is not enough by itself: a squash merge copies the body into a commit, and GitLab runs lines that start with `/`.

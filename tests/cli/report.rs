@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::{round::steady, support::*};
 
-const HOSTILE: &str = "</td></pre><script>alert(1)</script> ![x](https://x.example/a.png) @team ``` | \u{1b}[31m";
+const HOSTILE: &str =
+    "</td></pre><script>alert(1)</script> ![x](https://x.example/a.png) @team ``` | \u{1b}[31m";
 
 fn markdown(repo: &Repo, args: &[&str]) -> String {
     repo.harness(&[&["report"], args].concat()).exits(0).stdout
@@ -27,7 +28,11 @@ fn with_private_data(lab: &Labelling) {
 #[test]
 fn tells_a_round_in_markdown_without_a_call() {
     let lab = Labelling::new();
-    lab.write("labels.csv", Labelling::csv(36) + "A cat is in,urgent\nA dog is in,urgent\nA fox is in,urgent\nAn owl is in,urgent\n");
+    lab.write(
+        "labels.csv",
+        Labelling::csv(36)
+            + "A cat is in,urgent\nA dog is in,urgent\nA fox is in,urgent\nAn owl is in,urgent\n",
+    );
     lab.json(&["run"]);
     let calls = lab.mock.requests().len();
     insta::with_settings!({ filters => vec![(r"\d{4}-\d\d-\d\d", "[date]"), (r"\| \d\.\d\d \| unknown", "| [time] | unknown")] }, {
@@ -43,7 +48,8 @@ fn the_page_lists_what_the_run_counted_and_held_out_cases_only_on_request() {
     let lab = Labelling::new();
     lab.editor(&EDITOR.replace("dom) ", "dom) add Rules 'Urgent: paint'; "));
     lab.json(&["probe", "--split", "holdout"]);
-    let held_out: Vec<String> = lab.mock.requests().iter().map(|request| request.user().to_string()).collect();
+    let held_out: Vec<String> =
+        lab.mock.requests().iter().map(|request| request.user().to_string()).collect();
     let run = lab.json(&["run"]);
     let page = html(&lab, &[]);
     for version in &run["versions"].as_array().unwrap()[1..] {
@@ -64,15 +70,22 @@ fn case_and_model_text_is_inert() {
     let key = format!("sk-ant-{}", "a1".repeat(12));
     let reason = format!("=1+1 {HOSTILE} {key}");
     let lab = Labelling::with(Repo::new(), move |request| {
-        let is_urgent = request.user().contains("fire") || request.system().contains("flood") && request.user().contains("flood");
-        Response::text(json!({ "label": if is_urgent { "urgent" } else { "routine" }, "reason": reason }).to_string())
+        let is_urgent = request.user().contains("fire")
+            || request.system().contains("flood") && request.user().contains("flood");
+        Response::text(
+            json!({ "label": if is_urgent { "urgent" } else { "routine" }, "reason": reason }).to_string(),
+        )
     });
     lab.write("labels.csv", Labelling::csv(60).replace("Tenant", &format!("=cmd {HOSTILE} Tenant")));
     lab.editor("[ $HARNESS_ROLE = inv ] || exit 0; add Output 'Urgent: flood'; add Rules '<img src=x> ```'; echo '<img src=y> ```'");
     lab.json(&["run"]);
 
     let page = html(&lab, &[]);
-    assert!(page.contains("&lt;script&gt;alert") && page.contains("&lt;img src=x") && page.contains("&lt;img src=y"));
+    assert!(
+        page.contains("&lt;script&gt;alert")
+            && page.contains("&lt;img src=x")
+            && page.contains("&lt;img src=y")
+    );
     assert_eq!((page.matches("<script").count(), page.matches("<img").count()), (1, 0));
     assert!(page.contains("default-src 'none'") && !page.contains("unsafe-inline") && !page.contains("://"));
 
@@ -93,7 +106,9 @@ fn private_case_text_stays_out_of_git() {
     let lab = Labelling::new();
     with_private_data(&lab);
     lab.json(&["run"]);
-    assert!(!markdown(&lab, &[]).contains("Tenant") && markdown(&lab, &["--text", "train"]).contains("Tenant"));
+    assert!(
+        !markdown(&lab, &[]).contains("Tenant") && markdown(&lab, &["--text", "train"]).contains("Tenant")
+    );
 
     lab.write("docs/.keep", "").commit("Add a folder");
     lab.at("docs").harness(&["report", "-o", "round [1].html"]).exits(0).says("git now ignores it");
@@ -141,10 +156,14 @@ fn a_fresh_clone_shows_the_figures_and_names_what_is_missing() {
     lab.git(&["clone", "-q", "--no-local", ".", "../clone"]);
     let clone = lab.at("../clone");
     let bare = markdown(&clone, &[]);
-    assert!(["no notes", "| agg1 |", "100.00", "{+Urgent: flood+}"].iter().all(|text| bare.contains(text)), "{bare}");
+    assert!(
+        ["no notes", "| agg1 |", "100.00", "{+Urgent: flood+}"].iter().all(|text| bare.contains(text)),
+        "{bare}"
+    );
 
     clone.git(&["fetch", "-q", "origin", "refs/notes/harness:refs/notes/harness"]);
-    let part = |text: &str| text[text.find("## Adopted").unwrap()..text.find("## Classes").unwrap()].to_owned();
+    let part =
+        |text: &str| text[text.find("## Adopted").unwrap()..text.find("## Classes").unwrap()].to_owned();
     let noted = markdown(&clone, &[]);
     assert_eq!(part(&noted), part(&markdown(&lab, &[])));
     assert!(noted.contains("are left out") && noted.contains("labels.csv") && noted.contains("| editor |"));
@@ -158,7 +177,9 @@ fn a_fresh_clone_shows_the_figures_and_names_what_is_missing() {
 fn a_scoring_command_answers_only_from_the_cache() {
     let lab = Labelling::new();
     let log = lab.outside("scored");
-    let body = format!(r#"echo >> {log:?}; grep -q 'It mentions' && echo '{{"labels": ["urgent"]}}' || echo '{{"labels": ["routine"]}}'"#);
+    let body = format!(
+        r#"echo >> {log:?}; grep -q 'It mentions' && echo '{{"labels": ["urgent"]}}' || echo '{{"labels": ["routine"]}}'"#
+    );
     lab.script("score.sh", &body);
     lab.write("labels.csv", Labelling::csv(24));
     lab.set("score", "answer", "").set("score", "command", r#"["./score.sh"]"#).commit("Score by a command");
@@ -176,9 +197,12 @@ fn a_scoring_command_answers_only_from_the_cache() {
 fn figures_from_other_data_are_not_joined() {
     let lab = Labelling::new();
     lab.json(&["run"]);
-    let joined = |page: &str| (page.matches(r#"class="step""#).count(), page.matches(r#"class="break""#).count());
+    let joined =
+        |page: &str| (page.matches(r#"class="step""#).count(), page.matches(r#"class="break""#).count());
     assert_eq!(joined(&html(&lab, &[])), (1, 0));
-    lab.write("labels.csv", Labelling::csv(90)).write("prompt.md", lab.read("prompt.md") + "Be brief.\n").commit("By hand");
+    lab.write("labels.csv", Labelling::csv(90))
+        .write("prompt.md", lab.read("prompt.md") + "Be brief.\n")
+        .commit("By hand");
     assert!(markdown(&lab, &[]).contains("not measured"));
     lab.json(&["probe", "--split", "holdout"]);
     let page = html(&lab, &[]);
@@ -199,7 +223,11 @@ fn screened_versions_keep_their_intervals_and_get_no_confusion_table() {
     lab.json(&["run"]);
     let text = markdown(&lab, &[]);
     let training = &text[text.find("### Training cases").unwrap()..];
-    assert!(text.contains(r"| inv1 | \~+") && training.contains("| base: label") && !training.contains("| agg1: label"));
+    assert!(
+        text.contains(r"| inv1 | \~+")
+            && training.contains("| base: label")
+            && !training.contains("| agg1: label")
+    );
 }
 
 #[test]
@@ -207,13 +235,25 @@ fn several_executors_give_harness_by_model() {
     let lab = Labelling::new();
     let other = Mock::start(|_| Response::text(r#"{"label": "urgent"}"#));
     let run = lab.json(&["run", "--no-adopt"]);
-    lab.set("executors", "eager", &format!(r#"{{ model = "openai/eager", base_url = "{}/v1" }}"#, other.url()));
+    lab.set(
+        "executors",
+        "eager",
+        &format!(r#"{{ model = "openai/eager", base_url = "{}/v1" }}"#, other.url()),
+    );
     let probed = lab.json(&["probe", "main", "agg1", "--executor", "eager"]);
     let f1 = |probe: &serde_json::Value| format!("{:.2}", probe["metrics"]["f1"].as_f64().unwrap() * 100.0);
-    let expected = format!("| base | {} | {} |\n| inv1 | {} | \\- |", f1(&run["versions"][0]), f1(&probed[0]), f1(&run["versions"][1]));
+    let expected = format!(
+        "| base | {} | {} |\n| inv1 | {} | \\- |",
+        f1(&run["versions"][0]),
+        f1(&probed[0]),
+        f1(&run["versions"][1])
+    );
     for _with_and_without_data in 0..2 {
         let text = markdown(&lab, &["--executor", "default,eager"]);
-        assert!(text.contains("| default (openai/mock) | eager (openai/eager) |") && text.contains(&expected), "{text}");
+        assert!(
+            text.contains("| default (openai/mock) | eager (openai/eager) |") && text.contains(&expected),
+            "{text}"
+        );
         assert_eq!(text, markdown(&lab, &[]));
         std::fs::remove_file(lab.dir.join("labels.csv")).ok();
     }
@@ -264,7 +304,9 @@ fn many_classes_give_a_list_of_mistakes() {
 fn a_judge_answers_only_from_the_cache() {
     let judge = Mock::start(|request| {
         let is_first = request.user().find("ALPHA") < request.user().find("quiet");
-        Response::text(json!({ "winner": if is_first { "A" } else { "B" }, "reason": "It is louder." }).to_string())
+        Response::text(
+            json!({ "winner": if is_first { "A" } else { "B" }, "reason": "It is louder." }).to_string(),
+        )
     });
     let repo = Repo::of_tasks(
         r#"grep -q capitals "$HARNESS_DIR/memory.md" && echo ALPHA || echo quiet"#,
@@ -274,7 +316,11 @@ fn a_judge_answers_only_from_the_cache() {
     repo.task("alpha", "").commit("Add a task");
     repo.json(&["run"]);
     let (calls, page) = (judge.requests().len(), html(&repo, &[]));
-    assert!(rows(&page, "dom1", "fixed") == 1 && page.contains("It is louder.") && page.contains("not correctness"));
+    assert!(
+        rows(&page, "dom1", "fixed") == 1
+            && page.contains("It is louder.")
+            && page.contains("not correctness")
+    );
     repo.write(".harness.toml", repo.read(".harness.toml").replace("openai/judge", "openai/other"));
     repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 2");
     assert_eq!(judge.requests().len(), calls);

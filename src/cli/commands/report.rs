@@ -54,7 +54,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         (suspects(&services, shown).await?, Vec::new())
     } else {
         let format = if html { Format::Html } else { Format::Markdown };
-        let options = Options { label: args.label.as_deref(), executors: &args.executor, format, text: shown };
+        let options =
+            Options { label: args.label.as_deref(), executors: &args.executor, format, text: shown };
         let page = Page::gather(&services, &options).await?;
         (if html { page.html() } else { page.markdown() }, page.missing)
     };
@@ -85,7 +86,8 @@ async fn suspects(services: &Rc<Services>, shown: CaseText) -> Result<String> {
             .hint("name a file that git does not track, and leave out --text"));
     }
     let found = page::suspects(&Bench::new(services)?).await?;
-    let (labels, versions) = (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
+    let (labels, versions) =
+        (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
     services.progress.note(&format!("{labels}, from the cached replies of {versions}"));
     Ok(page::csv(&found))
 }

@@ -58,7 +58,9 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let cells = [figure(entry), gain, cases].map(Option::unwrap_or_default);
-        table.row([name(entry), entry.date.strftime("%F").to_string()].into_iter().chain(cells).chain([remarks]));
+        table.row(
+            [name(entry), entry.date.strftime("%F").to_string()].into_iter().chain(cells).chain([remarks]),
+        );
     }
     let parted: Vec<String> = log.iter().filter(|entry| !entry.differs_in.is_empty()).map(name).collect();
     let remarks = [
@@ -113,5 +115,8 @@ fn chart(log: &[Logged], metric: Metric) -> Chart {
             parted_at: (!entry.differs_in.is_empty()).then(|| x(if step.is_some() { at } else { at - 0.5 })),
         }
     };
-    Chart { ticks: scale.ticks(|value| metric.show(value)), points: log.iter().enumerate().map(point).collect() }
+    Chart {
+        ticks: scale.ticks(|value| metric.show(value)),
+        points: log.iter().enumerate().map(point).collect(),
+    }
 }

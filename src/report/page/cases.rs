@@ -94,7 +94,8 @@ impl Source<'_> {
         let mut versions: Vec<String> = rows.iter().map(|row| row.version.clone()).collect();
         versions.dedup();
         let changes = [Change::Broken, Change::Fixed, Change::Wrong, Change::Same];
-        let changes = changes.into_iter().filter(|change| rows.iter().any(|row| row.change == *change)).collect();
+        let changes =
+            changes.into_iter().filter(|change| rows.iter().any(|row| row.change == *change)).collect();
         let remarks = [
             (total > max_rows).then(|| {
                 let more = if format == Format::Html { "" } else { " `git harness report --html` lists more, for every version." };
@@ -151,7 +152,10 @@ impl Reply {
                 _ => Tone::Unclear,
             },
             text: excerpt(&attempt.reply, limit),
-            more: more.into_iter().filter_map(|(title, text)| Some((title, excerpt(&text?, limit)))).collect(),
+            more: more
+                .into_iter()
+                .filter_map(|(title, text)| Some((title, excerpt(&text?, limit))))
+                .collect(),
         }
     }
 }

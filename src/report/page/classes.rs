@@ -42,11 +42,16 @@ impl Source<'_> {
         let mut blocks = Vec::new();
         for (part, name) in [(Part::Holdout, "Held-out cases"), (Part::Train, "Training cases")] {
             let counts: Vec<_> = self.compared().filter_map(|place| self.counts(place, part)).collect();
-            let labels: BTreeSet<&String> =
-                counts.iter().flat_map(|(_, counts)| counts.keys()).flat_map(|(label, answer)| answer.iter().chain([label])).collect();
+            let labels: BTreeSet<&String> = counts
+                .iter()
+                .flat_map(|(_, counts)| counts.keys())
+                .flat_map(|(label, answer)| answer.iter().chain([label]))
+                .collect();
             let confusion = match labels.len() {
                 0 => None,
-                1..=MAX_SQUARE => Some(Block::Matrices(counts.iter().map(|(title, counts)| square(title, counts, &labels)).collect())),
+                1..=MAX_SQUARE => Some(Block::Matrices(
+                    counts.iter().map(|(title, counts)| square(title, counts, &labels)).collect(),
+                )),
                 _ => Some(Block::table(mistakes(&counts))),
             };
             let own: Vec<Block> = confusion.into_iter().chain(self.per_class(part)).collect();
@@ -61,13 +66,15 @@ impl Source<'_> {
         let replies = self.replies.as_ref()?;
         let (probe, cases) = (replies.probe(place, part), replies.bench.part(part).len());
         let unavailable = self.noted(place, part).map_or(0, |noted| noted.unavailable);
-        let cells = (probe.outcomes.len() + unavailable >= cases).then(|| replies.bench.scorer.figures(&probe.tally()).confusion)?;
+        let cells = (probe.outcomes.len() + unavailable >= cases)
+            .then(|| replies.bench.scorer.figures(&probe.tally()).confusion)?;
         let counts = cells.into_iter().map(|Confusion { label, answer, count }| ((label, answer), count));
         Some((&self.summary.versions[place].label, counts.collect()))
     }
 
     fn per_class(&self, part: Part) -> Vec<Block> {
-        let Some(probes) = self.compared().map(|place| self.noted(place, part)).collect::<Option<Vec<_>>>() else {
+        let Some(probes) = self.compared().map(|place| self.noted(place, part)).collect::<Option<Vec<_>>>()
+        else {
             return Vec::new();
         };
         let figure = |probe: &Measurement, class: &str, pick: fn(&ClassFigures) -> Option<f64>| {
@@ -88,14 +95,17 @@ impl Source<'_> {
             let change = |pick: fn(&ClassFigures) -> Option<f64>| {
                 let show = |probe: &&Measurement| {
                     let mark = if probe.partial { "~" } else { "" };
-                    figure(probe, &class.class, pick).map_or("-".into(), |value| format!("{mark}{}", Metric::F1.show(value)))
+                    figure(probe, &class.class, pick)
+                        .map_or("-".into(), |value| format!("{mark}{}", Metric::F1.show(value)))
                 };
                 probes.iter().map(show).collect::<Vec<_>>().join(" → ")
             };
-            let figures = [change(|class| class.precision), change(|class| class.recall), change(|class| class.f1)];
+            let figures =
+                [change(|class| class.precision), change(|class| class.recall), change(|class| class.f1)];
             table.row([class.class.clone(), thousands(class.support)].into_iter().chain(figures));
         }
-        let cut = (total > MAX_LISTED).then(|| Block::Aside(format!("The {MAX_LISTED} of {total} classes whose f1 moved most.")));
+        let cut = (total > MAX_LISTED)
+            .then(|| Block::Aside(format!("The {MAX_LISTED} of {total} classes whose f1 moved most.")));
         (total > 0).then(|| Block::figures(table)).into_iter().chain(cut).collect()
     }
 }
@@ -104,7 +114,8 @@ fn square(title: &str, counts: &Counts, labels: &BTreeSet<&String>) -> Matrix {
     let unparsed = counts.keys().any(|(_, answer)| answer.is_none()).then_some(None);
     let answers: Vec<Option<&String>> = labels.iter().map(|&label| Some(label)).chain(unparsed).collect();
     let row = |&label: &&String| {
-        let count = |answer: &Option<&String>| counts.get(&(label.clone(), answer.cloned())).copied().unwrap_or(0);
+        let count =
+            |answer: &Option<&String>| counts.get(&(label.clone(), answer.cloned())).copied().unwrap_or(0);
         let total = answers.iter().map(count).sum::<usize>().max(1);
         let cell = |answer| Cell {
             count: thousands(count(answer)),

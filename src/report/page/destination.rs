@@ -78,8 +78,9 @@ impl Destination {
     }
 
     fn exclude(&self) -> Result<()> {
-        let [list, prefix] = [&["rev-parse", "--git-path", "info/exclude"][..], &["rev-parse", "--show-prefix"]]
-            .map(|args| self.git(args).unwrap_or_default());
+        let [list, prefix] =
+            [&["rev-parse", "--git-path", "info/exclude"][..], &["rev-parse", "--show-prefix"]]
+                .map(|args| self.git(args).unwrap_or_default());
         let list = self.folder.join(list);
         let escaped = |c: char| r"\*?[ ".contains(c).then_some('\\').into_iter().chain([c]);
         let pattern: String = prefix.chars().chain(self.name.chars()).flat_map(escaped).collect();
@@ -87,8 +88,11 @@ impl Destination {
         let file = fs::OpenOptions::new().create(true).append(true).open(&list);
         file.and_then(|mut file| writeln!(file, "\n/{pattern}")).at(&list)?;
         match self.is_exposed() {
-            true => Err(Error::input(format!("a .gitignore has git add {}, which would hold case text", self.name))
-                .hint("write it outside the repo, or leave the cases out with --text none")),
+            true => Err(Error::input(format!(
+                "a .gitignore has git add {}, which would hold case text",
+                self.name
+            ))
+            .hint("write it outside the repo, or leave the cases out with --text none")),
             false => Ok(()),
         }
     }

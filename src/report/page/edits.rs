@@ -6,10 +6,7 @@ use super::{
     Block, Source,
     words::{self, Hunk},
 };
-use crate::{
-    base::secrets,
-    record::Change,
-};
+use crate::{base::secrets, record::Change};
 
 /// One version's edits.
 #[derive(Serialize)]
@@ -62,6 +59,7 @@ fn file_edits(change: Change) -> FileEdits {
         _ if is_binary => Some("binary"),
         _ => hunks.is_empty().then_some("no visible change"),
     };
-    let plain = hunks.iter().map(|hunk| format!("@@ line {}\n{}\n", hunk.line, hunk.plain().trim_end())).collect();
+    let plain =
+        hunks.iter().map(|hunk| format!("@@ line {}\n{}\n", hunk.line, hunk.plain().trim_end())).collect();
     FileEdits { path: change.path.into(), remark, hunks, plain }
 }

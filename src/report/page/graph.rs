@@ -68,7 +68,8 @@ impl Source<'_> {
                 ..Node::default()
             });
         }
-        let caption = self.metric().map(|metric| Block::Aside(format!("With {metric} on the training cases.")));
+        let caption =
+            self.metric().map(|metric| Block::Aside(format!("With {metric} on the training cases.")));
         [Block::Graph(lay_out(nodes))].into_iter().chain(caption).collect()
     }
 }

@@ -26,7 +26,9 @@ use super::{Table, run, thousands};
 use crate::{
     base::{Result, text},
     harness::Harness,
-    history::{Conditions, Fate, History, Logged, Measurement, Noted, Part, Proposal, Start, Summary, Verdict},
+    history::{
+        Conditions, Fate, History, Logged, Measurement, Noted, Part, Proposal, Start, Summary, Verdict,
+    },
     probe::{Bench, Suspects},
     services::Services,
 };
@@ -141,14 +143,17 @@ impl Page {
         let (start, summary, subject) = round(&history, options.label, log.last())?;
         let harnesses = summary.versions.iter().map(|version| services.project.harness_at(version.commit));
         let harnesses = harnesses.collect::<Result<Vec<_>>>()?;
-        let probes = summary.versions.iter().rev().flat_map(|version| version.train.iter().chain(&version.holdout));
+        let probes =
+            summary.versions.iter().rev().flat_map(|version| version.train.iter().chain(&version.holdout));
         let conditions = probes.map(|probe| probe.conditions.clone()).next();
         let mut source = Source { services, history, summary, harnesses, subject, conditions, replies: None };
 
         let mut missing = source.missing_records(start.as_ref())?;
         let mut found = Suspects::default();
         match Bench::new(services) {
-            Err(error) => missing.push(format!("Cases, confusion tables and suspect labels are left out: {error}")),
+            Err(error) => {
+                missing.push(format!("Cases, confusion tables and suspect labels are left out: {error}"))
+            }
             Ok(bench) => {
                 match suspects(&bench).await {
                     Ok(suspects) => found = suspects,
@@ -186,14 +191,19 @@ impl Page {
 }
 
 /// The run to show, and its subject. Without a run, a version stands beside the one before it.
-fn round(history: &History, label: Option<&str>, newest: Option<&Logged>) -> Result<(Option<Noted<Start>>, Summary, usize)> {
+fn round(
+    history: &History,
+    label: Option<&str>,
+    newest: Option<&Logged>,
+) -> Result<(Option<Noted<Start>>, Summary, usize)> {
     let named = label.map(|label| history.named(label)).transpose()?;
     let start = named.as_ref().map_or_else(|| history.last_run(), |named| history.run_of(named))?;
     if let Some(start) = start.filter(|start| history.repo().has_commit(start.commit)) {
         let mut summary = history.summary(&start)?;
         // After a squash merge, a clone may hold the winner only as a commit of its own branch.
         let is_absent = |label: &String| summary.versions.iter().all(|version| version.label != *label);
-        let merged = newest.filter(|newest| summary.holdout.as_ref().is_some_and(|look| look.winner == newest.harness));
+        let merged = newest
+            .filter(|newest| summary.holdout.as_ref().is_some_and(|look| look.winner == newest.harness));
         if let Some((label, merged)) = summary.winner.clone().filter(is_absent).zip(merged) {
             let alone = history.summary_of(&history.version(&label, merged.commit)?)?;
             summary.versions.extend(alone.versions.into_iter().last());
@@ -205,7 +215,9 @@ fn round(history: &History, label: Option<&str>, newest: Option<&Logged>) -> Res
     }
     let version = match (named, newest) {
         (Some(named), _) => named,
-        (None, Some(newest)) => history.version(&newest.label.clone().unwrap_or(newest.commit.short()), newest.commit)?,
+        (None, Some(newest)) => {
+            history.version(&newest.label.clone().unwrap_or(newest.commit.short()), newest.commit)?
+        }
         (None, None) => history.named("HEAD")?,
     };
     let mut summary = history.summary_of(&version)?;
@@ -246,10 +258,17 @@ impl Source<'_> {
 
     fn lead(&self) -> Vec<String> {
         let summary = &self.summary;
-        let mut outcome: Vec<_> = run::verdict(summary).into_iter().chain(summary.holdout.as_ref().map(run::comparison)).collect();
-        outcome.extend((summary.round.is_some() && summary.verdict.is_none()).then(|| "This round has no verdict yet.".into()));
-        outcome.extend(self.conditions.as_ref().map(|conditions| format!("Measured with {}.", conditions.model)));
-        let waits = summary.round.is_some() && !matches!(summary.verdict, Some(Verdict::Adopted | Verdict::Kept));
+        let mut outcome: Vec<_> =
+            run::verdict(summary).into_iter().chain(summary.holdout.as_ref().map(run::comparison)).collect();
+        outcome.extend(
+            (summary.round.is_some() && summary.verdict.is_none())
+                .then(|| "This round has no verdict yet.".into()),
+        );
+        outcome.extend(
+            self.conditions.as_ref().map(|conditions| format!("Measured with {}.", conditions.model)),
+        );
+        let waits =
+            summary.round.is_some() && !matches!(summary.verdict, Some(Verdict::Adopted | Verdict::Kept));
         let next = waits.then(|| format!("Next: {}", run::next_step(summary)));
         (!outcome.is_empty()).then(|| outcome.join(" ")).into_iter().chain(next).collect()
     }
@@ -260,12 +279,15 @@ impl Source<'_> {
             let advice = "This clone has no notes. `git harness fetch` gets your team's figures, and `git harness run` makes your own.";
             return Ok(vec![advice.into()]);
         }
-        let proposals = start.into_iter().flat_map(|start| notes.mentioning::<Proposal>(&start.record.run.to_string()));
+        let proposals =
+            start.into_iter().flat_map(|start| notes.mentioning::<Proposal>(&start.record.run.to_string()));
         let is_shown = |label: &String| self.summary.versions.iter().any(|version| version.label == *label);
         let absent = proposals.filter(|made| made.record.fate == Fate::Made).map(|made| made.record.label);
         let absent: std::collections::BTreeSet<String> = absent.filter(|label| !is_shown(label)).collect();
         let names = Vec::from_iter(absent).join(", ");
-        let advice = format!("This clone lacks the commits of {names}. `git harness fetch` gets those that were pushed.");
+        let advice = format!(
+            "This clone lacks the commits of {names}. `git harness fetch` gets those that were pushed."
+        );
         Ok(Vec::from_iter((!names.is_empty()).then_some(advice)))
     }
 
@@ -280,7 +302,8 @@ impl Source<'_> {
                 held += scored.min(replies.probe(place, part).outcomes.len());
             }
         }
-        let changed = [("data has", then.data != now.data), ("executor or the scorer has", then.setup != now.setup)];
+        let changed =
+            [("data has", then.data != now.data), ("executor or the scorer has", then.setup != now.setup)];
         let changed = changed.into_iter().filter(|&(_, differs)| differs).map(|(what, _)| {
             format!("The {what} changed since this round. Cases and confusion tables are by today's settings; all other figures are as noted then.")
         });

@@ -32,7 +32,8 @@ impl Page {
 
     pub fn markdown(&self) -> String {
         let mut environment = escaping(markdown::text);
-        environment.add_filter("fenced", |text: &str| Value::from_safe_string(text::fenced(&text::inert(text))));
+        environment
+            .add_filter("fenced", |text: &str| Value::from_safe_string(text::fenced(&text::inert(text))));
         environment.add_filter("code", |text: &str| Value::from_safe_string(markdown::code(text)));
         self.render(&environment, include_str!("../../../templates/report/page.md"))
     }

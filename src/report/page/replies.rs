@@ -19,7 +19,9 @@ impl Replies {
         for harness in harnesses {
             let mut own: [Probe; 2] = Default::default();
             for part in [Part::Train, Part::Holdout] {
-                let base = probes.first().map(|base| Reference { harness: &harnesses[0], probe: &base[part as usize] });
+                let base = probes
+                    .first()
+                    .map(|base| Reference { harness: &harnesses[0], probe: &base[part as usize] });
                 // One at a time, since a reply whose grade is not in the cache is an error.
                 for case in bench.part(part) {
                     let graded = bench.cached(harness, &[case], base).await;

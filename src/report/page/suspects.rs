@@ -32,7 +32,8 @@ pub fn blocks(found: &Suspects, format: Format, shown: CaseText) -> Vec<Block> {
     if found.suspects.is_empty() {
         return Vec::new();
     }
-    let cut = (found.suspects.len() > MAX_ROWS && shown != CaseText::None).then(|| format!(" The first {MAX_ROWS} are here."));
+    let cut = (found.suspects.len() > MAX_ROWS && shown != CaseText::None)
+        .then(|| format!(" The first {MAX_ROWS} are here."));
     let lead = format!(
         "{} may be wrong: every version that was run on the case, of {}, gave the same other answer. \
          Training cases only.{} \
@@ -46,7 +47,12 @@ pub fn blocks(found: &Suspects, format: Format, shown: CaseText) -> Vec<Block> {
         let reason = suspect.reason.as_deref().unwrap_or_default();
         [&id, &suspect.input, &suspect.label, &suspect.answer, reason].map(|text| excerpt(text, MAX_CHARS))
     });
-    let list = || Block::Suspects(SuspectList { rows: rows.collect(), csv: (format == Format::Html).then(|| csv(found)) });
+    let list = || {
+        Block::Suspects(SuspectList {
+            rows: rows.collect(),
+            csv: (format == Format::Html).then(|| csv(found)),
+        })
+    };
     [Block::Aside(lead)].into_iter().chain((shown != CaseText::None).then(list)).collect()
 }
 

@@ -60,10 +60,15 @@ impl Source<'_> {
                 format!("{} → {}", show(comparison.base), show(comparison.new)),
                 format!("on {} {cases} cases", thousands(comparison.records)),
             ),
-            tile("gain", run::gain(metric, comparison.gain), format!("90%: {}", interval(metric, comparison))),
+            tile(
+                "gain",
+                run::gain(metric, comparison.gain),
+                format!("90%: {}", interval(metric, comparison)),
+            ),
             tile("fixed / broken", format!("{} / {}", look.fixed, look.broken), format!("{cases} cases")),
         ];
-        let size = sizes.map(|(old, new)| tile("size", format!("{old} → {new}"), "characters always on".into()));
+        let size =
+            sizes.map(|(old, new)| tile("size", format!("{old} → {new}"), "characters always on".into()));
         tiles.into_iter().chain(size).collect()
     }
 
@@ -104,7 +109,8 @@ impl Source<'_> {
             },
         });
         let ticks = scale.ticks(|gain| format!("{:.2}", gain * 100.0));
-        Some(Gains { zero: scale.place(0.0), ticks, rows: rows.collect() }).filter(|gains| !gains.rows.is_empty())
+        Some(Gains { zero: scale.place(0.0), ticks, rows: rows.collect() })
+            .filter(|gains| !gains.rows.is_empty())
     }
 
     /// Harness by model. Without `names`, for every executor of a config that has several.
@@ -122,17 +128,24 @@ impl Source<'_> {
         let (notes, mut shown, mut has_gap) = (self.history.notes()?, Vec::new(), false);
         for (part, suffix) in [(Part::Train, ""), (Part::Holdout, ", held out"), (Part::All, ", all cases")] {
             for (version, harness) in self.summary.versions.iter().zip(&self.harnesses) {
-                let probe = |(_, like): &(String, Option<Conditions>)| notes.measurement(harness.digest, part, Some(like.as_ref()?));
+                let probe = |(_, like): &(String, Option<Conditions>)| {
+                    notes.measurement(harness.digest, part, Some(like.as_ref()?))
+                };
                 let probes: Vec<Option<Measurement>> = columns.iter().map(probe).collect();
                 if part == Part::Train || probes.iter().any(Option::is_some) {
-                    let cells = probes.iter().map(|probe| probe.as_ref().and_then(value).unwrap_or("-".into()));
+                    let cells =
+                        probes.iter().map(|probe| probe.as_ref().and_then(value).unwrap_or("-".into()));
                     table.row([format!("{}{suffix}", version.label)].into_iter().chain(cells));
                     has_gap |= probes.iter().any(Option::is_none);
                     shown.extend(probes.into_iter().flatten());
                 }
             }
         }
-        let versions = format!("{} {}", self.summary.versions[0].commit.short(), self.summary.versions[self.subject].label);
+        let versions = format!(
+            "{} {}",
+            self.summary.versions[0].commit.short(),
+            self.summary.versions[self.subject].label
+        );
         let versions = if self.subject == 0 { self.summary.versions[0].commit.short() } else { versions };
         let gap = has_gap.then(|| {
             format!("A dash is not measured on this round's data. `git harness probe {versions} --executor {}` measures.", names.join(","))
@@ -145,33 +158,47 @@ impl Source<'_> {
     fn column(&self, name: &str) -> Result<(String, Option<Conditions>)> {
         let runner = self.history.project.config.executor_named(name)?;
         let round = self.conditions.as_ref();
-        if let Some(replies) = self.replies.as_ref().filter(|replies| Some(&replies.bench.conditions()) == round) {
+        if let Some(replies) =
+            self.replies.as_ref().filter(|replies| Some(&replies.bench.conditions()) == round)
+        {
             let bench = Bench::with(self.services, replies.bench.cases.clone(), runner)?;
             return Ok((bench.executor.name(), Some(bench.conditions())));
         }
         // Without the data and settings of that time, only the model's name ties a note to an executor.
         let model = Executor::new(self.services, runner)?.name();
         let fits = |noted: &Conditions| {
-            noted.model == model && round.is_some_and(|round| (round.data, round.metric) == (noted.data, noted.metric))
+            noted.model == model
+                && round.is_some_and(|round| (round.data, round.metric) == (noted.data, noted.metric))
         };
-        let noted = self.history.notes()?.all::<Measurement>().map(|noted| noted.record.conditions).rfind(fits);
+        let noted =
+            self.history.notes()?.all::<Measurement>().map(|noted| noted.record.conditions).rfind(fits);
         let conditions = round.filter(|round| fits(round)).cloned().or(noted);
         Ok((model, conditions))
     }
 
     pub(super) fn cost(&self) -> Vec<Block> {
         let known = |tokens: Option<u64>| tokens.map_or("unknown".into(), thousands);
-        let mut by_role = Table::new(["role", "calls", "input tokens", "of them cached", "output tokens", "cost"]);
+        let mut by_role =
+            Table::new(["role", "calls", "input tokens", "of them cached", "output tokens", "cost"]);
         for (account, spent) in &self.summary.spent {
             let usage = spent.usage;
             let [input, cached, output] = [usage.input, usage.cached, usage.output].map(known);
-            by_role.row([account.name().into(), thousands(spent.calls), input, cached, output, run::money(usage.usd)]);
+            by_role.row([
+                account.name().into(),
+                thousands(spent.calls),
+                input,
+                cached,
+                output,
+                run::money(usage.usd),
+            ]);
         }
         let metrics = [Metric::Tokens, Metric::Seconds, Metric::Usd];
         let mut per_case = Table::new(["per case"].into_iter().chain(metrics.map(Metric::name)));
         for version in &self.summary.versions {
             let Some(probe) = &version.train else { continue };
-            let show = |metric: Metric| probe.figures.get(metric).map_or("unknown".into(), |value| metric.show(value));
+            let show = |metric: Metric| {
+                probe.figures.get(metric).map_or("unknown".into(), |value| metric.show(value))
+            };
             per_case.row([version.label.clone()].into_iter().chain(metrics.map(show)));
         }
         let mut blocks = Vec::new();

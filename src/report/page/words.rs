@@ -84,7 +84,11 @@ impl Hunk {
             if *mark == Mark::Same && chars.len() > head + tail + CONTEXT_CHARS {
                 let gap = &chars[head..chars.len() - tail];
                 self.line += if place == 0 { gap.iter().filter(|&&c| c == '\n').count() } else { 0 };
-                *span = chars[..head].iter().chain(&[' ', '…', ' ']).chain(&chars[chars.len() - tail..]).collect();
+                *span = chars[..head]
+                    .iter()
+                    .chain(&[' ', '…', ' '])
+                    .chain(&chars[chars.len() - tail..])
+                    .collect();
             }
         }
     }
@@ -116,13 +120,17 @@ mod tests {
 
     #[test]
     fn neighbouring_words_change_as_one_phrase() {
-        assert_eq!(plain("Call it very bad now.\n", "Call it quite good now.\n"), "Call it [-very bad-]{+quite good+} now.\n");
+        assert_eq!(
+            plain("Call it very bad now.\n", "Call it quite good now.\n"),
+            "Call it [-very bad-]{+quite good+} now.\n"
+        );
     }
 
     #[test]
     fn a_long_chinese_line_shows_only_what_is_near_the_change() {
         let filler = "先读完整段对话，再逐条判断。".repeat(500);
-        let shown = plain(&format!("{filler}退款不算投诉。{filler}"), &format!("{filler}退款一律算投诉。{filler}"));
+        let shown =
+            plain(&format!("{filler}退款不算投诉。{filler}"), &format!("{filler}退款一律算投诉。{filler}"));
         assert!(shown.contains("退款[-不-]{+一律+}算投诉") && shown.chars().count() < 400, "{shown}");
     }
 
