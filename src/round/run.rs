@@ -201,11 +201,7 @@ impl<'a> Run<'a> {
         let winner = search.select(&candidates);
         if winner.version.commit == base.commit {
             search.reflect(&candidates, winner).await?;
-            return self.keep(if candidates.is_empty() {
-                "there was no candidate"
-            } else {
-                "no candidate beat it on the training cases within the guards"
-            });
+            return self.keep(&search.why_none_won(&candidates));
         }
         round.say(&format!("{} is best on the training cases", winner.label()));
         let ahead = async {

@@ -130,6 +130,21 @@ impl Search<'_> {
         scorer.gain(scorer.objective(), &before, &after).filter(|_| running)
     }
 
+    pub fn why_none_won(&self, candidates: &[Measured]) -> String {
+        let scorer = &self.round.bench.scorer;
+        let vetoed = |candidate: &Measured| {
+            let (before, after) = candidate.probe.tallies(&self.base.probe);
+            scorer.gain(scorer.objective(), &before, &after).filter(|&gain| gain > 0.0)?;
+            let guards = Some(scorer.broken_guards(&before, &after)).filter(|guards| !guards.is_empty())?;
+            Some(format!("{} gains but breaks a guard ({})", candidate.label(), guards.join("; ")))
+        };
+        match candidates.iter().filter_map(vetoed).collect::<Vec<_>>() {
+            _ if candidates.is_empty() => "there was no candidate".into(),
+            vetoed if vetoed.is_empty() => "no candidate beat it on the training cases".into(),
+            vetoed => vetoed.join(", "),
+        }
+    }
+
     /// The best on the training cases. A tie goes to the base; between candidates, to the one with more cases
     /// right, and then to the shorter one, so that no edit rides along for nothing.
     pub fn select<'m>(&'m self, candidates: &'m [Measured]) -> &'m Measured {

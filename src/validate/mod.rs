@@ -104,6 +104,9 @@ impl<'a> Validator<'a> {
             findings.needs_approval = self.approval.paths(layout, &before.changes(&after), &edits);
         }
         found.extend(self.protection.check(layout, author, &before, &after));
+        if author != Author::Person && self.project.config.data.path.is_some() {
+            found.extend(protected::new_fields(layout, &before, &after));
+        }
         if let Some(cases) = self.cases.filter(|_| !author.may_copy()) {
             found.extend(copies::check(cases, self.threshold(), author, &before, &after));
         }

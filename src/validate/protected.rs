@@ -129,6 +129,23 @@ impl Protection {
     }
 }
 
+/// A new `{{ name }}` would be filled from the data's column of that name, which may give the answer away.
+pub fn new_fields(layout: &Layout, before: &Files, after: &Files) -> Vec<Violation> {
+    let mut known = placeholder_names(&layout.always_on(before));
+    let mut found = Vec::new();
+    for (path, file) in layout.always_on_files(after) {
+        let text = file.text();
+        for range in placeholders(&text).filter(|range| text[range.clone()].starts_with("{{")) {
+            if known.insert(squeeze(&text[range.clone()])) {
+                let problem = format!("{} is a new placeholder", text::line(&text[range.clone()], 60));
+                let remedy = "take it out: only the team decides which fields the model is given";
+                found.push(Rule::Placeholder.broken(path, problem, remedy).at(line_at(&text, range.start)));
+            }
+        }
+    }
+    found
+}
+
 fn is_prose(layout: &Layout, path: &str) -> bool {
     path.ends_with(".md") || layout.component(path).is_some_and(Component::is_always_on)
 }

@@ -67,7 +67,7 @@ fn a_guard_can_veto_a_gain() {
         "[ $HARNESS_ROLE = dom ] && for w in flood smoke paint; do add Rules \"Urgent: $w\"; done; true",
     );
     lab.set("adopt", "guards", "{ precision = -0.02 }");
-    assert_eq!(lab.json(&["run"])["verdict"], "kept");
+    lab.harness(&["run"]).exits(0).says("Kept the base: dom1 gains but breaks a guard (precision");
     assert_eq!(lab.set("adopt", "guards", "").json(&["run"])["verdict"], "adopted");
 }
 

@@ -1,4 +1,4 @@
-//! The Harbor executor, against a fake `harbor` and, where `GIT_HARNESS_TEST_HARBOR` names it, the real one.
+//! The Harbor executor, against a fake `harbor` and, where `HARNESS_TEST_HARBOR` names it, the real one.
 
 use std::{io::Write, time::Duration};
 
@@ -107,11 +107,11 @@ fn what_keeps_harbor_from_running_is_named() {
 
 #[test]
 fn the_real_harbor_runs_a_round() {
-    let Ok(harbor) = std::env::var("GIT_HARNESS_TEST_HARBOR") else {
+    let Ok(harbor) = std::env::var("HARNESS_TEST_HARBOR") else {
         // Past the test runner's capture, so that it is seen.
         return writeln!(
             std::io::stderr(),
-            "skipped: the real Harbor; GIT_HARNESS_TEST_HARBOR names its program"
+            "skipped: the real Harbor; HARNESS_TEST_HARBOR names its program"
         )
         .unwrap();
     };

@@ -143,13 +143,14 @@ fn marked_regions_patterns_and_placeholders_stay() {
     let edit = |script| format!("sed '{script}' prompt.md > new; mv new prompt.md");
     refuses(
         &project,
-        &edit("s/polite/brief/; s/guess/ask/; s/{{.*}}/French/; s/{user}/me/"),
+        &edit("s/polite/brief/; s/guess/ask/; s/{{.*}}/French/; s/{user}/{{ notes }}/"),
         &edit("s/Speak {{ /Use {{/"),
     )
     .says("prompt.md:12: [protected]")
     .says("prompt.md:15: [protected]")
     .says("{{ language }} is gone")
-    .says("{user} is gone");
+    .says("{user} is gone")
+    .says("{{ notes }} is a new placeholder");
 }
 
 #[test]
