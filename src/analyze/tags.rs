@@ -106,7 +106,10 @@ pub(super) fn find(trace: &Trace) -> BTreeMap<Tag, Vec<usize>> {
         Some(Failure::Crashed) => Some((Tag::Crashed, last)),
         _ if !delivered => Some((Tag::NoDeliverable, last)),
         _ => {
-            tags.extend(trace.fault.map(|fault| (fault, vec![last])));
+            // A wrong answer is best shown by the request, and an unparsed one by the reply.
+            tags.extend(
+                trace.fault.map(|fault| (fault, vec![if fault == Tag::Unparsed { last } else { 1 }])),
+            );
             unchecked_edit.map(|step| (Tag::Unverified, step))
         }
     };

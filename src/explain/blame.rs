@@ -1,7 +1,7 @@
 //! `blame`: where each line came from. Git says which commit of this branch brought it, the log says which
-//! adoption that was, and git again says which commit of the winner wrote it.
+//! adoption that was, and the winner's own commits say who wrote it.
 
-use std::collections::{BTreeMap, HashMap, hash_map::Entry};
+use std::collections::{BTreeMap, HashMap, HashSet, hash_map::Entry};
 
 use serde::Serialize;
 
@@ -60,13 +60,13 @@ pub struct LineEffect {
 pub fn blame(history: &History, path: &str) -> Result<Vec<Line>> {
     let repo = history.repo();
     if repo.file_at(repo.head()?, path)?.is_none() {
-        return Err(Error::input(format!("{path} is not a file of HEAD")).hint("name a committed file"));
+        return Err(Error::input(format!("{path:?} is not a file of HEAD")).hint("name a committed file"));
     }
     let origins = Origins::new(history)?;
     let effects = effects(history)?;
     let mut known = HashMap::new();
     let mut lines = Vec::new();
-    for ((commit, text), line) in git_blame(repo, &["--first-parent"], path)?.into_iter().zip(1..) {
+    for ((commit, text), line) in git_blame(repo, path)?.into_iter().zip(1..) {
         let mut origin = None;
         if repo.has_commit(commit) {
             let (whole, writers) = match known.entry(commit) {
@@ -88,8 +88,8 @@ pub fn blame(history: &History, path: &str) -> Result<Vec<Line>> {
 }
 
 /// Each line with its commit, in order.
-fn git_blame(repo: &Repo, options: &[&str], path: &str) -> Result<Vec<(Oid, String)>> {
-    let output = git(&repo.folder(), &[&["blame", "--porcelain"], options, &["--", path]].concat())?;
+fn git_blame(repo: &Repo, path: &str) -> Result<Vec<(Oid, String)>> {
+    let output = git(&repo.folder(), &["blame", "--porcelain", "--first-parent", "--", path])?;
     let (mut lines, mut commit) = (Vec::new(), None);
     for line in String::from_utf8_lossy(&output).lines() {
         match (line.strip_prefix('\t'), commit) {
@@ -103,17 +103,34 @@ fn git_blame(repo: &Repo, options: &[&str], path: &str) -> Result<Vec<(Oid, Stri
     Ok(lines)
 }
 
-/// For each line that the work up to `tip` added before `merge` took it in, the commit that wrote it.
+/// For each line that the work up to `tip` added before `merge` took it in, the commit that wrote it: the one
+/// whose parents do not have it yet.
 fn writers(repo: &Repo, merge: Oid, tip: Oid, path: &str) -> Result<HashMap<String, Commit>> {
-    let fork = repo.commit(merge)?.parents.first().and_then(|&parent| repo.merge_base(parent, tip));
-    let Some(fork) = fork.filter(|_| repo.file_at(tip, path).is_ok_and(|file| file.is_some())) else {
-        return Ok(HashMap::new());
+    let text = |commit: Oid| {
+        Ok::<_, Error>(repo.file_at(commit, path)?.map(|file| file.text().into_owned()).unwrap_or_default())
     };
-    let lines = git_blame(repo, &[&format!("{fork}..{tip}")], path)?.into_iter();
-    lines
-        .filter(|(commit, _)| *commit != fork)
-        .map(|(commit, text)| Ok((text, repo.commit(commit)?)))
-        .collect()
+    let Some(&onto) = repo.commit(merge)?.parents.first() else { return Ok(HashMap::new()) };
+    let before = text(onto)?;
+    let mut had = HashMap::<&str, usize>::new();
+    before.lines().for_each(|line| *had.entry(line).or_default() += 1);
+    let added = |commit: Oid| {
+        let (text, mut left) = (text(commit)?, had.clone());
+        let is_new =
+            |line: &&str| left.get_mut(*line).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+        Ok::<HashSet<String>, Error>(text.lines().filter(is_new).map(String::from).collect())
+    };
+    let mut writers = HashMap::new();
+    let mut pending = vec![(tip, added(tip)?)];
+    while let Some((id, mut lines)) = pending.pop() {
+        let commit = repo.commit(id)?;
+        for &parent in commit.parents.iter().filter(|&&parent| repo.has_commit(parent)) {
+            let inherited: HashSet<String> =
+                added(parent)?.into_iter().filter(|line| lines.remove(line)).collect();
+            pending.extend((!inherited.is_empty()).then_some((parent, inherited)));
+        }
+        writers.extend(lines.into_iter().map(|line| (line, commit.clone())));
+    }
+    Ok(writers)
 }
 
 /// `origin`, with the author and the reason of `commit`.

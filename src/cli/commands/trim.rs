@@ -55,7 +55,8 @@ fn describe(trimmed: &Trimmed) -> String {
         out.extend(look.broken_guards.iter().map(|guard| format!("It breaks a guard: {guard}.\n")));
     }
     if trimmed.cut_short {
-        out += "The search ran out of calls; with a larger --calls, more might go.\n";
+        out +=
+            "The search ran out of calls. With a larger --calls it checks its result, and more might go.\n";
     }
     out + &match &trimmed.label {
         Some(label) => format!(

@@ -141,6 +141,9 @@ pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
         "Remove what no training case needs\n\nAny of it may guard a case that the data lacks.\n\n{lines}"
     );
     let version = super::commit(history, "trim", &base, &files, round.validator.scrub(&reasons))?;
+    if !found.cut_short {
+        round.probe(&version, Part::Train, Some(search.base)).await?;
+    }
     judge(round, &base, &version, trimmed).await
 }
 

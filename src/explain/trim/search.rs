@@ -40,7 +40,7 @@ pub struct Search<'a> {
 
 pub struct Found {
     pub gone: Group,
-    /// The allowance ran out, so more might go.
+    /// The allowance ran out: more might go, and not every training case has been run without it.
     pub cut_short: bool,
 }
 
@@ -60,7 +60,7 @@ impl Search<'_> {
             let next = self.remove([&found.gone & idle, &found.gone - idle], witnesses, reserve).await?;
             // Without room for another pass, the held-out cases have the last word.
             let is_last = self.left() < cases.len() || next.gone == found.gone;
-            found = Found { cut_short: found.cut_short || next.cut_short, ..next };
+            found = Found { cut_short: found.cut_short || next.cut_short || is_last, ..next };
             if is_last {
                 break;
             }
