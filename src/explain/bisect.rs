@@ -56,9 +56,9 @@ pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
     let now = score(0).await?;
     // Back in growing strides, since a case may also have failed long ago and been fixed; then by halves.
     let (mut bad, mut good) = (0, None);
-    while now < 1.0 {
+    loop {
         let age = good.map_or((bad * 2 + 1).min(commits.len() - 1), |good: usize| good.midpoint(bad));
-        if age == bad {
+        if now >= 1.0 || age == bad {
             break;
         }
         match score(age).await? > now {

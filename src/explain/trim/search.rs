@@ -128,12 +128,12 @@ impl Search<'_> {
     }
 
     /// A witness that is lost moves to the front, since it will likely be lost to a part of this group too.
-    async fn can_go(&self, group: &Group, witnesses: &mut Vec<usize>) -> Result<bool> {
+    async fn can_go(&self, group: &Group, witnesses: &mut [usize]) -> Result<bool> {
         let harness = self.harness(group);
         if !self.is_valid(&harness).await? {
             return Ok(false);
         }
-        for cases in witnesses.clone().chunks(CASES_AT_ONCE) {
+        for cases in witnesses.to_vec().chunks(CASES_AT_ONCE) {
             if let Some(lost) = self.lost(&harness, &self.broken(&harness, cases).await?).await? {
                 witnesses.sort_by_key(|&case| case != lost);
                 return Ok(false);
