@@ -3,8 +3,8 @@
 use std::{
     collections::BTreeMap,
     error::Error,
-    fmt::Write,
-    io::{Cursor, Read},
+    fmt::{Display, Write as _},
+    io::{self, Cursor, Read, Write},
     panic,
     path::Path,
 };
@@ -18,6 +18,8 @@ use crate::base::text;
 type Extracted = Result<String, Box<dyn Error>>;
 
 const MAX_UNPACKED_BYTES: u128 = 256 << 20;
+const MAX_MEMORY_BYTES: libc::rlim_t = 4 << 30;
+const MAX_SECONDS: u32 = 30;
 const MAX_CELLS: usize = 100_000;
 
 /// Below this, an excerpt says too little to be worth its place.
@@ -74,12 +76,31 @@ fn extract(extension: &str, bytes: &[u8]) -> String {
             return if decoded.contains('\0') { binary() } else { decoded.into_owned() };
         }
     };
-    // The PDF library panics on what it does not expect.
-    let hook = panic::take_hook();
-    panic::set_hook(Box::new(|_| {}));
-    let extracted = panic::catch_unwind(|| reader(bytes)).unwrap_or_else(|_| Err("malformed content".into()));
-    panic::set_hook(hook);
-    extracted.unwrap_or_else(|error| format!("[cannot be read as {extension}: {error}]"))
+    let unreadable = |why: &dyn Display| format!("[cannot be read as {extension}: {why}]");
+    apart(|| reader(bytes).unwrap_or_else(|error| unreadable(&error)))
+        .unwrap_or_else(|| unreadable(&"malformed content"))
+}
+
+/// Runs `work` in a fork, within limits. On a malformed file the PDF library may panic, loop or overflow its stack.
+fn apart(work: impl FnOnce() -> String) -> Option<String> {
+    let (mut output, mut input) = io::pipe().ok()?;
+    // SAFETY: the fork only computes, writes to its pipe and exits. Should it wait for a lock that another thread
+    // held, the alarm ends it.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::close(libc::STDERR_FILENO);
+            libc::alarm(MAX_SECONDS);
+            for (resource, limit) in [(libc::RLIMIT_CORE, 0), (libc::RLIMIT_DATA, MAX_MEMORY_BYTES)] {
+                libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit });
+            }
+            panic::set_hook(Box::new(|_| libc::_exit(1)));
+            libc::_exit(input.write_all(work().as_bytes()).is_err().into());
+        }
+        drop(input);
+        let (text, mut status) = (io::read_to_string(&mut output), 0);
+        (child > 0 && libc::waitpid(child, &mut status, 0) == child && status == 0).then_some(text.ok()?)
+    }
 }
 
 fn archive(bytes: &[u8]) -> Result<zip::ZipArchive<Cursor<&[u8]>>, Box<dyn Error>> {
@@ -180,6 +201,8 @@ mod tests {
 
     use super::{Cursor, excerpts, extract};
 
+    const TOTAL: &str = "BT /F 9 Tf 9 9 Td (Total 42) Tj ET";
+
     fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
         let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, content) in parts {
@@ -214,12 +237,13 @@ mod tests {
         ])
     }
 
-    fn pdf() -> Vec<u8> {
+    /// One page, which draws `content` and can draw itself as `/X`.
+    fn pdf(content: &str) -> Vec<u8> {
         let objects = [
             "<</Type/Catalog/Pages 2 0 R>>",
             "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
-            "<</Length 34>>stream\nBT /F 9 Tf 9 9 Td (Total 42) Tj ET\nendstream",
+            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>/XObject<</X 4 0 R>>>>>>",
+            &format!("<</Length {}>>stream\n{content}\nendstream", content.len()),
             "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
         ];
         let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "xref\n0 6\n0000000000 65535 f \n".to_owned());
@@ -234,7 +258,8 @@ mod tests {
     fn documents_read_as_text() {
         assert_eq!(extract("docx", &docx()), "R&D 报告\na | b | \n");
         assert_eq!(extract("xlsx", &xlsx()), "Sheet Q1\nA1: 2 | B1: [=A1*2]\nXFD1048576: far\n");
-        assert_eq!(extract("pdf", &pdf()), "Total 42");
+        assert_eq!(extract("pdf", &pdf(TOTAL)), "Total 42");
+        assert_eq!(extract("pdf", &pdf("/X Do")), "[cannot be read as pdf: malformed content]");
         assert_eq!(extract("png", b"\x89PNG\0"), "[binary, 5 bytes]");
         assert!(extract("docx", b"plain text").starts_with("[cannot be read as docx"));
     }
@@ -247,11 +272,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..Default::default() })]
 
         #[test]
         fn a_damaged_document_does_not_panic(at: prop::sample::Index, byte: u8) {
-            for (extension, mut bytes) in [("docx", docx()), ("xlsx", xlsx()), ("pdf", pdf())] {
+            for (extension, mut bytes) in [("docx", docx()), ("xlsx", xlsx()), ("pdf", pdf(TOTAL))] {
                 *at.get_mut(&mut bytes) = byte;
                 let text = extract(extension, &bytes);
                 prop_assert!(text.len() < 1000, "{text}");

@@ -275,3 +275,8 @@ each_cli! {
     codex: CODEX, CLAUDE;
     opencode: OPENCODE, CLAUDE;
 }
+
+#[test]
+fn claude_follows_the_tutorial() {
+    isolated(|| crate::tutorial_agent::follow(""));
+}

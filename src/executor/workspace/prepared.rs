@@ -63,24 +63,18 @@ impl Prepared {
     async fn build(services: &Services, name: &str, fix: &Fix, folder: PathBuf) -> Result<Self> {
         let project = &services.project;
         let (_scratch, source) = export(project, fix.parent(&project.repo)?).await?;
-        remove(&source, |path| project.layout.is_reserved(path))?;
         let mut prepared = Self { folder, built_at: source.display().to_string(), mentions: Vec::new() };
+        let top = source.clone();
+        blocking(move || git::start_history(&top)).await?;
         if let Some(command) = &fix.setup {
             services.progress.note(&format!("setting up {name}"));
             set_up(project, name, command, &source).await?;
-        }
-        let is_old_harness = |path: &str| {
-            project.layout.contains(path) || AGENT_FILES.iter().any(|own| Path::new(path).starts_with(own))
-        };
-        remove(&source, |path| path == ".git" || is_old_harness(path))?;
-        if fix.setup.is_some() {
             prepared.mentions = mentions(&source, &prepared.built_at);
         }
         let files = prepared.files();
-        blocking(move || git::start_history(&source).and_then(|()| copy(&source, &files, |_| true))).await?;
+        blocking(move || copy(&source, &files, |_| true)).await?;
 
         let (_scratch, source) = export(project, fix.commit).await?;
-        remove(&source, |path| project.layout.is_reserved(path) || is_old_harness(path))?;
         let tests = fix.test_paths()?;
         copy(&source, &prepared.tests(), |path| tests.matches(&path.to_string_lossy()))?;
         Ok(prepared)
@@ -110,13 +104,17 @@ impl Prepared {
     }
 }
 
-/// The config's folder as `commit` holds it, inside a scratch folder.
+/// The config's folder as `commit` holds it, but for harness and data, inside a scratch folder.
 async fn export(project: &Project, commit: Oid) -> Result<(Scratch, PathBuf)> {
     let scratch = Scratch::new("export")?;
     let (folder, top) = (project.repo.folder(), scratch.path().join("repo"));
     let inside: PathBuf = top.join(project.repo.prefix()).components().collect();
     fs::create_dir_all(&inside).at(&inside)?;
     blocking(move || git::export(&folder, commit, &top)).await?;
+    remove(&inside, |path| {
+        let is_agents = AGENT_FILES.iter().any(|own| Path::new(path).starts_with(own));
+        is_agents || project.layout.contains(path) || project.layout.is_reserved(path)
+    })?;
     Ok((scratch, inside))
 }
 
