@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, sync::LazyLock, time::Duration}
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::workspace::copy;
+use super::{command::OUTAGE, workspace::copy};
 use crate::{
     base::{AtPath, Result, text},
     cases::tasks::{Task, Tests, Verifier, relocate},
@@ -14,8 +14,6 @@ use crate::{
     record::{File, Files, Ran},
 };
 
-/// The exit status by which a verifier says that it could not judge.
-const OUTAGE: i32 = 75;
 const HARBOR_LOGS: &str = "/logs/verifier";
 
 pub struct Verdict {
@@ -81,7 +79,7 @@ fn reward(exit: &Exit, logs: &Path, owes_reward: bool) -> Result<f64, String> {
     static NOT_INSTALLED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m): ([^/\s:]+): (command )?not found$").expect("a valid pattern"));
     let status = match exit.end {
-        End::Status(OUTAGE) => return Err(format!("reported an outage (exit status {OUTAGE})")),
+        OUTAGE => return Err("reported an outage".into()),
         End::Status(status) => status,
         End::Timeout => return Err("timed out".into()),
         _ => return Err("was killed, or printed too much".into()),

@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     base::{Error, Result, text},
-    cases::{Case, Cases},
+    cases::{Case, Cases, tasks},
     config::Runner,
     editor::{Edited, Editor, Job},
     executor::Executor,
@@ -65,6 +65,7 @@ impl Bench {
     }
 
     pub fn with(services: &Rc<Services>, cases: Rc<Cases>, executor: &Runner) -> Result<Self> {
+        tasks::require_tools(&cases.all, executor)?;
         Ok(Self {
             executor: Executor::new(services, executor)?,
             scorer: Scorer::new(services, &cases)?.or_judged_by(editor_as_judge(services)),

@@ -109,6 +109,16 @@ fn a_broken_task_is_named() {
     Repo::of_tasks(AGENT, EDITOR, "").harness(&["probe"]).exits(2).says("git harness tasks add");
 }
 
+#[test]
+fn a_model_without_tools_is_not_given_a_task_with_files() {
+    let (repo, model) = (probe_one(""), Mock::start(|_| Response::text("I cannot see it.")));
+    let executor = format!("[executor]\nmodel = 'openai/any'\nbase_url = '{}'", model.url());
+    repo.write(".harness.toml", format!("harness.prompt = 'prompt.md'\ndata.tasks = 'tasks'\n{executor}"));
+    for command in [&["run"][..], &["solve", "one"]] {
+        repo.harness(command).exits(2).says(r#"agent = "builtin""#);
+    }
+}
+
 fn with_tasks(repo: Repo, test: &str) -> Repo {
     for number in 40..50 {
         repo.task(&format!("task{number}"), test);

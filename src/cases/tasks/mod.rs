@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use super::{Case, Input};
 use crate::{
     base::{AtPath, Error, Result},
-    config::FILE_NAME,
+    config::{FILE_NAME, Runner},
     harness::Project,
     record::{Digest, Split, document},
 };
@@ -254,6 +254,21 @@ impl Task {
         }
         let id = self.name.clone();
         Ok(Case { id, key, split: Split::Train, input: Input::Task(Box::new(self)), expected: Vec::new() })
+    }
+}
+
+/// Fails if a task has files or a verifier, and `executor` is a model that could not touch them.
+pub fn require_tools(cases: &[Case], executor: &Runner) -> Result<()> {
+    let in_words = |task: &Task| {
+        task.verifier.is_none() && matches!(&task.workspace, Start::Files(files) if files.is_empty())
+    };
+    match cases.iter().filter_map(Case::task).find(|task| executor.is_plain_model() && !in_words(task)) {
+        Some(task) => Err(Error::input(format!(
+            "task {} works on files, and the executor is a model with no tools",
+            task.name
+        ))
+        .hint(r#"add agent = "builtin" under [executor]"#)),
+        None => Ok(()),
     }
 }
 

@@ -79,6 +79,7 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
     let mut cases = tasks.into_iter().map(Task::into_case).collect::<Result<Vec<_>>>()?;
     let mut seen = BTreeSet::new();
     cases.retain(|case| seen.insert((case.id.clone(), case.key)));
+    tasks::require_tools(&cases, &services.project.config.executor)?;
     let blind =
         Rc::new(Cases::new(cases.iter().map(without_verifier).collect(), Vec::new(), Default::default()));
     let bench = Bench::with(services, blind, &services.project.config.executor)?;
