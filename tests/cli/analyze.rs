@@ -44,7 +44,7 @@ fn tags_planted_faults_with_no_model_and_no_config() {
     let (edit, test) =
         (("edit", json!({ "path": "a.py" }), "ok"), ("bash", json!({ "command": "make" }), "ok"));
     let trace = |number: usize| match number % 20 {
-        0..=4 => atif("Fix it.", &[edit.clone()], "Done."),
+        0..=4 => atif("Fix it.", std::slice::from_ref(&edit), "Done."),
         5..=8 => atif(
             "Fix it.",
             &vec![("bash", json!({ "command": "mk" }), "sh: mk: command not found"); 3],
@@ -52,7 +52,7 @@ fn tags_planted_faults_with_no_model_and_no_config() {
         ),
         9..=11 => atif("Fix it.", &[vec![edit.clone(); 5], vec![test.clone()]].concat(), "Done."),
         12..=13 => atif("Fix it.", &[("read", json!({}), "Error: invalid arguments: no path")], "Done."),
-        14 => atif("Fix it.", &[test.clone()], ""),
+        14 => atif("Fix it.", std::slice::from_ref(&test), ""),
         _ => atif("Fix it.", &[edit.clone(), test.clone()], "Done."),
     };
     let repo = Repo::new();
