@@ -96,3 +96,15 @@ pub fn estimate_tokens(text: &str) -> u64 {
     let cjk = text.chars().filter(|&c| is_cjk(c)).count();
     (cjk + (text.chars().count() - cjk).div_ceil(4)) as u64
 }
+
+/// The reasoning before the reply, and the reply. Some servers leave the opening tag out.
+pub fn split_reasoning(reply: &str) -> (Option<&str>, &str) {
+    let reply = reply.trim_start_matches('\u{FEFF}').trim();
+    match (reply.split_once("</think>"), reply.strip_prefix("<think>")) {
+        (Some((thought, rest)), _) if !reply.starts_with(['{', '[', '`']) => {
+            (Some(thought.trim_start_matches("<think>").trim()), rest.trim())
+        }
+        (_, Some(unfinished)) => (Some(unfinished.trim()), ""),
+        _ => (None, reply),
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{
     Scheme, Tally,
-    reply::{Found, Unparsed, split_reasoning},
+    reply::{Found, Unparsed},
     scheme::Answers,
     tally::{Class, Count},
 };
@@ -46,7 +46,7 @@ fn undecorated(answer: &str) -> &str {
 impl Scheme {
     /// Grades a reply by the labels alone.
     pub fn compare_with_labels(&self, case: &Case, attempt: &Attempt) -> Grade {
-        let (reasoning, reply) = split_reasoning(&attempt.reply);
+        let (reasoning, reply) = text::split_reasoning(&attempt.reply);
         let found = match attempt.failure {
             Some(failure) => Err(Unparsed(failure, attempt.detail.clone())),
             None => self.reader.read(reply, self.itemised),

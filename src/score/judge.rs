@@ -107,7 +107,7 @@ impl Judge {
                 Ran::Done(said) => said,
                 Ran::Unavailable(why) => return Ok(Ran::Unavailable(format!("the judge: {why}"))),
             };
-            let verdict = reply::json_in(reply::split_reasoning(&said).1, |value| read(value).is_some());
+            let verdict = reply::json_in(text::split_reasoning(&said).1, |value| read(value).is_some());
             if let Some(verdict) = verdict.ok().and_then(|(value, _)| read(&value)) {
                 return Ok(Ran::Done(verdict));
             }
@@ -140,6 +140,6 @@ fn quoted(content: &str) -> String {
 fn deliverable(attempt: &Attempt) -> String {
     let files =
         attempt.work.as_ref().map(|work| work.deliverable_text(MAX_CHARS * 3 / 4)).unwrap_or_default();
-    let answer = text::clip(reply::split_reasoning(&attempt.reply).1, MAX_CHARS / 4);
+    let answer = text::clip(text::split_reasoning(&attempt.reply).1, MAX_CHARS / 4);
     text::fenced(format!("{files}\n\nLast answer:\n{answer}").trim_start())
 }

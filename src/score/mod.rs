@@ -25,7 +25,7 @@ pub use tally::Tally;
 use self::{
     command::Command,
     judge::Judge,
-    reply::{Found, Unparsed, split_reasoning},
+    reply::{Found, Unparsed},
 };
 pub use crate::config::Metric;
 use crate::{
@@ -128,7 +128,7 @@ impl Scorer {
         reference: Option<&Attempt>,
     ) -> Result<Ran<Grade>> {
         let verified = case.task().is_some_and(|task| task.verifier.is_some());
-        let reply = split_reasoning(&attempt.reply).1;
+        let reply = text::split_reasoning(&attempt.reply).1;
         let found = match (&self.grader, attempt.failure) {
             (Grader::Labels, _) => return Ok(Ran::Done(self.compare_with_labels(case, attempt))),
             (_, Some(failure)) => Err(Unparsed(failure, attempt.detail.clone())),

@@ -126,18 +126,6 @@ impl Reader {
     }
 }
 
-/// The reasoning before the reply, and the reply. Some servers leave the opening tag out.
-pub fn split_reasoning(reply: &str) -> (Option<&str>, &str) {
-    let reply = reply.trim_start_matches('\u{FEFF}').trim();
-    match (reply.split_once("</think>"), reply.strip_prefix("<think>")) {
-        (Some((thought, rest)), _) if !reply.starts_with(['{', '[', '`']) => {
-            (Some(thought.trim_start_matches("<think>").trim()), rest.trim())
-        }
-        (_, Some(unfinished)) => (Some(unfinished.trim()), ""),
-        _ => (None, reply),
-    }
-}
-
 /// The reply as JSON, or else the last JSON inside it that is `wanted`; and whether that took a repair.
 pub fn json_in(reply: &str, wanted: impl Fn(&Value) -> bool) -> Result<(Value, bool), Unparsed> {
     let error = match serde_json::from_str(reply) {

@@ -111,10 +111,9 @@ impl Protocol {
             Self::Gemini => {}
         }
         let Draft { mut reply, mut reasoning, .. } = draft;
-        if let Some(thinking) = reply.text.trim_start().strip_prefix("<think>") {
-            let (thought, answer) = thinking.split_once("</think>").unwrap_or((thinking, ""));
-            reasoning += thought.trim();
-            reply.text = answer.trim_start().to_owned();
+        if let (Some(thought), answer) = crate::base::text::split_reasoning(&reply.text) {
+            reasoning += thought;
+            reply.text = answer.to_owned();
         }
         // Only a turn with tool calls has to go back exactly as it came.
         if reply.calls.is_empty() {
