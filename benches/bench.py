@@ -19,6 +19,7 @@ from statistics import mean, stdev
 sys.dont_write_bytecode = True
 os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
+import explain
 import scale
 
 
@@ -130,8 +131,17 @@ def faults(args):
           f" metrics {'the same' if results[0]['metrics'] == results[1]['metrics'] else 'DIFFER'}")
 
 
+def over_twenty_seeds(figure):
+    def show(args):
+        print(f"  {figure(args.lab, range(args.first_seed, args.first_seed + min(args.seeds, 20)))}")
+
+    show.__doc__ = figure.__doc__
+    return show
+
+
 FIGURES = {"round": round_, "sequential": sequential, "idle": idle, "wall": wall, "probe": probe, "limit": limit,
            "prefix": prefix, "faults": faults, "copies": scale.copies, "scale": scale.scale}
+FIGURES |= {figure.__name__: over_twenty_seeds(figure) for figure in explain.FIGURES}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,13 +1,5 @@
-#!/usr/bin/env python3
-"""Measure ablate, trim, suspect labels, analyze and library search through the command line.
+"""Figures for ablate, trim, suspect labels, analyze and library search. Each is a function of the lab's folder and the seeds."""
 
-    benches/explain.py LAB [--seeds 100-119] [--only ablate,trim]
-
-LAB is the folder of the simulated provider, so the scores are simulated. The binary is $GIT_HARNESS, or else
-target/release/git-harness. Each figure is a function of LAB and the seeds, and returns a dict.
-"""
-
-import argparse
 import csv
 import importlib
 import json
@@ -86,6 +78,7 @@ def trim(lab_folder, seeds, scattered=False):
 
 
 def trim_scattered(lab_folder, seeds):
+    """The same, with the rules scattered."""
     return trim(lab_folder, seeds, scattered=True)
 
 
@@ -173,14 +166,3 @@ def library_search(_lab_folder=None, _seeds=None, entries=1000):
 
 
 FIGURES = [ablate, trim, trim_scattered, suspects, analyze, library_search]
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("lab", type=Path)
-    parser.add_argument("--seeds", default="100-119", help="FIRST-LAST")
-    parser.add_argument("--only", default=",".join(figure.__name__ for figure in FIGURES))
-    args = parser.parse_args()
-    first, last = map(int, args.seeds.split("-"))
-    for figure in FIGURES:
-        if figure.__name__ in args.only.split(","):
-            print(figure.__name__, json.dumps(figure(args.lab, range(first, last + 1))), flush=True)

@@ -144,7 +144,7 @@ def many_tasks(folder, size):
         project.write(f"tasks/{number}/tests/test.sh", "test -f out.txt\n")
     project.config |= {"data": {"tasks": "tasks"}, "score": {}, "executor": {"command": ["sh", "-c", AGENT]}}
     project.start()
-    return project, ["probe", "run", "analyze --no-model"]
+    return project, ["probe", "run", "analyze --no-model", "solve tasks"]
 
 
 INPUTS = {"rows": (many_rows, 100_000), "rounds": (long_history, 1000), "files": (many_files, 50_000),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     base::Result,
     model::{Message, Model, Request, System, Tool, ToolCall},
-    record::{Call, Failure, Ran, Source, Step, Trajectory, Usage},
+    record::{Call, Failure, Ran, Source, Step, Trajectory},
 };
 
 pub struct ToolResult {
@@ -74,7 +74,7 @@ pub struct Finished {
     /// Running out of turns is a timeout, like running out of time.
     pub failure: Option<Failure>,
     pub detail: Option<String>,
-    pub usage: Usage,
+
     pub trajectory: Trajectory,
 }
 
@@ -100,7 +100,7 @@ pub async fn run(
     };
     trajectory.failure = failure;
     let answer = trajectory.answer().unwrap_or_default().to_owned();
-    Ok(Ran::Done(Finished { answer, failure, detail, usage: trajectory.usage, trajectory }))
+    Ok(Ran::Done(Finished { answer, failure, detail, trajectory }))
 }
 
 enum End {

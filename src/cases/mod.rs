@@ -12,7 +12,7 @@ mod tests;
 
 use std::{borrow::Cow, collections::HashMap};
 
-pub use census::{Census, Places};
+pub use census::Census;
 
 use crate::{
     base::{Error, Result},

@@ -124,7 +124,7 @@ impl<'a> Desk<'a> {
     /// `origin` is the commit of the user's branch that `tip` is built on.
     async fn open(&self, place: &str, origin: Oid, tip: Oid, title: String, body: String) -> Result<Opened> {
         let (history, branch) = (self.history, self.history.branch_name(place));
-        let known = self.forge.from_branch(&branch).await?;
+        let known = self.forge.requests_from(&branch).await?;
         let open = known.iter().find(|known| known.state == State::Open);
         // A branch's name may have served another candidate before.
         let noted = history.pull(tip)?.and_then(|pull| known.iter().find(|known| known.url == pull.url));

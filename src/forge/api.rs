@@ -82,7 +82,7 @@ impl Forge {
     }
 
     /// The requests of any state from a branch of the project itself.
-    pub async fn from_branch(&self, branch: &str) -> Result<Vec<PullRequest>> {
+    pub async fn requests_from(&self, branch: &str) -> Result<Vec<PullRequest>> {
         let owner = self.address.project.split('/').next().unwrap_or_default();
         let filter = match self.address.kind {
             GitHub => ("head", format!("{owner}:{branch}")),
@@ -117,7 +117,7 @@ impl Forge {
             Ok(made) => Ok(made.into()),
             // Somebody was quicker, or only the reply was lost.
             Err(error) => {
-                let known = self.from_branch(branch).await.unwrap_or_default();
+                let known = self.requests_from(branch).await.unwrap_or_default();
                 let open = known.into_iter().find(|known| known.state == State::Open).ok_or(error)?;
                 self.update(open.number, title, body).await
             }

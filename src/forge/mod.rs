@@ -8,6 +8,6 @@ mod token;
 mod workflow;
 
 pub use address::Address;
-pub use api::{Forge, PullRequest, State};
-pub use share::{Sent, Share};
+pub use api::{Forge, State};
+pub use share::Share;
 pub use workflow::write_workflow;

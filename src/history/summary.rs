@@ -178,7 +178,15 @@ impl History<'_> {
                 (close.adoption, close.needs_approval, close.spent);
         }
         let mut like = summary.holdout.as_ref().map(|look| look.conditions.clone());
-        // The newest candidate says under which conditions the run was last measured.
+        // The newest candidate's probe says under which conditions the run was measured, whatever was probed since.
+        like = like.or_else(|| {
+            let contrasted = |commit: &Oid| {
+                notes
+                    .mentioning::<Measurement>(&commit.to_string())
+                    .rfind(|noted| noted.record.fixed.is_some())
+            };
+            versions.iter().skip(1).rev().find_map(|(_, commit)| Some(contrasted(commit)?.record.conditions))
+        });
         for (place, (label, commit)) in
             versions.iter().enumerate().rev().filter(|(_, (_, id))| self.repo().has_commit(*id))
         {

@@ -12,8 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use compact::{Compaction, Tidied};
-pub use entry::{Draft, Entry, Facts, Tried};
+pub use entry::{Draft, Entry, Tried};
 pub use promote::Promotion;
 use serde::Serialize;
 

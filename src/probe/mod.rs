@@ -15,7 +15,7 @@ use std::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use outcome::{Contrast, Outcome, Probe};
 pub use screen::Screen;
-pub use suspects::{Suspect, Suspects};
+pub use suspects::Suspects;
 use tokio::sync::Mutex;
 
 use crate::{

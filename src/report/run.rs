@@ -6,7 +6,7 @@ use super::{Table, thousands};
 use crate::{
     base::text,
     history::{Look, Measurement, Summary, Verdict},
-    score::Metric,
+    score::{Comparison, Metric},
 };
 
 /// One row per probe, under its name.
@@ -166,8 +166,19 @@ pub fn change(look: &Look) -> String {
         if look.conditions.preference { "the judge's preference (not correctness)" } else { metric.name() };
     let [change, low, high] =
         [comparison.gain, comparison.low, comparison.high].map(|value| gain(metric, value));
+    // Resampling cases that all went the same way gives a point, which would claim certainty.
+    let interval = match comparison {
+        _ if low != high => format!("90% interval {low} to {high}"),
+        Comparison { changed: 0, records: records @ 1.., .. } => {
+            format!(
+                "no interval: none changed, but up to {:.1}% of new cases could",
+                100.0 * (1.0 - 0.1f64.powf(1.0 / *records as f64))
+            )
+        }
+        _ => "too few cases for an interval".into(),
+    };
     format!(
-        "On {cases}, {name} went {} → {}: {change} (90% interval {low} to {high})",
+        "On {cases}, {name} went {} → {}: {change} ({interval})",
         show(comparison.base),
         show(comparison.new)
     )

@@ -181,9 +181,11 @@ impl Search<'_> {
         if self.solving.is_some() || self.round.config().round.compose == Compose::Editor {
             why.push("every composition is reviewed".into());
         }
-        why.extend(
-            inputs.iter().filter(|_| self.solving.is_none()).filter_map(|input| self.broke(step, input)),
-        );
+        // A lone candidate that fixed nothing has no part worth saving.
+        let is_futile = matches!(inputs, [only] if only.probe.contrast(&step.parent.probe).fixed.is_empty());
+        if self.solving.is_none() && !is_futile {
+            why.extend(inputs.iter().filter_map(|input| self.broke(step, input)));
+        }
         why
     }
 

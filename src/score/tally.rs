@@ -45,6 +45,7 @@ impl Tally {
         }
     }
 
+    #[cfg(test)]
     pub fn sum<'a>(parts: impl IntoIterator<Item = (&'a Self, f64)>) -> Self {
         let mut sum = Self::default();
         parts.into_iter().for_each(|(part, weight)| sum.add(part, weight));

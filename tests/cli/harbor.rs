@@ -1,6 +1,6 @@
 //! The Harbor executor, against a fake `harbor` and, where `HARNESS_TEST_HARBOR` names it, the real one.
 
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -108,12 +108,7 @@ fn what_keeps_harbor_from_running_is_named() {
 #[test]
 fn the_real_harbor_runs_a_round() {
     let Ok(harbor) = std::env::var("HARNESS_TEST_HARBOR") else {
-        // Past the test runner's capture, so that it is seen.
-        return writeln!(
-            std::io::stderr(),
-            "skipped: the real Harbor; HARNESS_TEST_HARBOR names its program"
-        )
-        .unwrap();
+        return crate::support::skipped("Harbor, named by HARNESS_TEST_HARBOR");
     };
     let repo =
         repo(&format!("agent = 'local:Obedient'\nenvironment = 'local:Folder'\nprogram = [{harbor:?}]"));

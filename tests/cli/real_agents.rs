@@ -2,7 +2,7 @@
 //!
 //! They run when `HARNESS_TEST_AGENTS` names the folder that `.ci/install-agents` prints.
 
-use std::{env, io::Write, process::Command};
+use std::{env, process::Command};
 
 use serde_json::{Value, json};
 
@@ -18,8 +18,7 @@ fn isolated(test: impl FnOnce()) {
         return test();
     }
     let Ok(folder) = env::var(FOLDER) else {
-        // Not `eprintln!`, which the test runner hides.
-        return writeln!(std::io::stderr(), "skipped {name}: {FOLDER} is not set").unwrap();
+        return skipped(&format!("the agent CLIs, in {FOLDER} ({name})"));
     };
     let mut command = Command::new("unshare");
     command.args(["-rn", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);

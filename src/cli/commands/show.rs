@@ -3,12 +3,13 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use crate::{
-    base::{Result, text},
+    base::{Result, secrets, text},
     cli::Ui,
     harness::diff,
     history::{History, Look, VersionSummary},
     probe::Bench,
-    report,
+    report::{self, page},
+    services::Services,
 };
 
 /// Show a version: its reasons, its figures and its edits. Calls no model
@@ -34,11 +35,12 @@ struct Shown<'a> {
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if args.suspects {
-        let found = Bench::new(&ui.services()?)?.suspects().await?;
+        let found =
+            page::suspects(&Bench::new(&Services::looking(ui.project()?, ui.progress.clone())?)?).await?;
         let (suspects, versions) =
             (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
         ui.progress.note(&format!("{suspects}, from the cached replies of {versions}"));
-        ui.show(&found, || found.csv());
+        ui.show(&found, || secrets::redact(&found.csv()).into());
         return Ok(());
     }
     let project = ui.project()?;
