@@ -7,7 +7,7 @@ use crate::{
     base::{Error, Result},
     config::Via,
     forge::{Address, Forge, Share, State},
-    git::Oid,
+    git::{Oid, Remote},
     history::{History, Message, Pull, Summary, Verdict, Version},
     report,
     round::Round,
@@ -34,18 +34,29 @@ impl std::fmt::Display for Opened {
 pub struct Desk<'a> {
     history: &'a History<'a>,
     share: Share<'a>,
+    /// Has the branch to merge into. It is the remote of `share`, or that fork's parent.
+    target: Remote<'a>,
     forge: Forge,
     base: Option<String>,
 }
 
 impl<'a> Desk<'a> {
-    pub fn new(history: &'a History<'a>, remote: Option<&str>, base: Option<String>) -> Result<Self> {
+    pub fn new(
+        history: &'a History<'a>,
+        remote: Option<&str>,
+        into: Option<&str>,
+        base: Option<String>,
+    ) -> Result<Self> {
         let share = Share::new(history, remote)?;
-        let address = Address::of(&share.remote, &history.project.config.forge)?.ok_or_else(|| {
-            Error::input(format!("the remote {} is not known to be on GitHub or GitLab", share.remote.name))
-                .hint("set `kind` under [forge]; for another forge, run `git harness push` and `git harness pr --dry-run`")
-        })?;
-        Ok(Self { history, share, forge: Forge::new(address)?, base })
+        let target = history.repo().remote(into.or(Some(&share.remote.name)))?;
+        let address = |remote: &Remote| {
+            Address::of(remote, &history.project.config.forge)?.ok_or_else(|| {
+                Error::input(format!("the remote {} is not known to be on GitHub or GitLab", remote.name))
+                    .hint("set `kind` under [forge]; for another forge, run `git harness push` and `git harness pr --dry-run`")
+            })
+        };
+        let forge = Forge::new(address(&share.remote)?, address(&target)?)?;
+        Ok(Self { history, share, target, forge, base })
     }
 
     /// The desk that winners go to by themselves. Without a forge they only wait for review.
@@ -60,7 +71,7 @@ impl<'a> Desk<'a> {
                 .note("No remote here is known to be on GitHub or GitLab, so no pull request is opened.");
             return Ok(None);
         }
-        Self::new(history, None, None).map(Some)
+        Self::new(history, None, None, None).map(Some)
     }
 
     /// The winner that waits for review, if its branch is still there and has yet to be merged.
@@ -87,9 +98,20 @@ impl<'a> Desk<'a> {
         }
         share.fetch()?;
         if let Some(name) = share.diverged(label, version.commit)? {
-            let theirs = format!("{}/{}", share.remote.name, history.branch_name(&name));
-            return Err(Error::input(format!("{label} and {theirs} each have commits that the other lacks"))
-                .hint(format!("merge {theirs} into {}", history.branch_name(label))));
+            let (remote, ours, there) =
+                (&share.remote.name, history.branch_name(label), history.branch_name(&name));
+            let is_rebased =
+                share.branches()?.get(&name).is_some_and(|&tip| history.is_rebased(version.commit, tip));
+            let hint = match is_rebased {
+                true => format!(
+                    "one was rebased: `git branch -f {ours} {remote}/{there}` takes theirs, and `git push --force-with-lease {remote} {ours}:{there}` sends yours"
+                ),
+                false => format!("merge {remote}/{there} into {ours}"),
+            };
+            return Err(Error::input(format!(
+                "{label} and {remote}/{there} each have commits that the other lacks"
+            ))
+            .hint(hint));
         }
         let theirs = share.branches()?;
         let place = share.place(label, version.commit, &theirs);
@@ -152,7 +174,7 @@ impl<'a> Desk<'a> {
 
     /// The branch to merge into. It must hold `origin`, or the request would publish the user's other commits.
     fn base(&self, origin: Oid) -> Result<String> {
-        let (repo, remote) = (self.history.repo(), &self.share.remote);
+        let (repo, remote) = (self.history.repo(), &self.target);
         let own = repo.branch().filter(|branch| !branch.starts_with(&self.history.branch_name("")));
         let base = match self.base.clone().or(own.map(|own| remote.name_of(&own))) {
             Some(base) => base,

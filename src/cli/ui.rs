@@ -7,7 +7,9 @@ use serde::Serialize;
 use super::progress::Terminal;
 use crate::{
     base::{AtPath, Error, Progress, Result, text},
+    git::Oid,
     harness::Project,
+    history::{History, Notes},
     services::Services,
 };
 
@@ -30,9 +32,26 @@ impl Ui {
         Project::find(&self.folder()?)
     }
 
-    /// For a command that calls models.
+    /// For a command that calls models or runs the config's commands.
     pub fn services(&self) -> Result<Rc<Services>> {
-        Services::new(self.project()?, self.progress.clone())
+        let mut project = self.project()?;
+        if let Some(base) = History::new(&project).config_commit()? {
+            self.progress.note(&format!(
+                "A candidate is checked out, and it changes the config. That of commit {} is used.",
+                base.short()
+            ));
+            project = project.as_of(base)?;
+        }
+        Services::new(project, self.progress.clone())
+    }
+
+    /// Names the notes that were needed and could not be read.
+    pub fn warn_of(&self, notes: &Notes) {
+        for commit in notes.damaged().into_iter().map(Oid::short) {
+            self.progress.note(&format!(
+                "A record in the note on {commit} is damaged, and is left out. `git notes --ref harness edit {commit}` opens it."
+            ));
+        }
     }
 
     /// Prints a command's one result: `value` under `--json`, else the text.

@@ -66,30 +66,41 @@ impl From<Wire> for PullRequest {
 }
 
 pub struct Forge {
+    /// The project that gets the requests.
     address: Address,
+    /// The project that has the branches, if it is another.
+    fork: Option<String>,
     token: String,
     client: Client,
 }
 
 impl Forge {
-    pub fn new(address: Address) -> Result<Self> {
+    pub fn new(source: Address, address: Address) -> Result<Self> {
+        if source.api != address.api {
+            return Err(Error::input(format!(
+                "{} and {} are on different forges",
+                source.project, address.project
+            ))
+            .hint("--into takes the remote that yours is a fork of"));
+        }
+        let fork = Some(source.project).filter(|source| *source != address.project);
         let client =
             model::client_builder(&address.api, Vec::new()).timeout(TIMEOUT).build().map_err(|error| {
                 Error::input(format!("cannot set up HTTPS: {}", Fault::of_transport(error).message))
                     .hint("install the system's CA certificates")
             })?;
-        Ok(Self { token: token::find(&address)?, address, client })
+        Ok(Self { token: token::find(&address)?, address, fork, client })
     }
 
-    /// The requests of any state from a branch of the project itself.
+    /// The requests of any state from a branch of ours. Other people's forks may have one of that name.
     pub async fn requests_from(&self, branch: &str) -> Result<Vec<PullRequest>> {
-        let owner = self.address.project.split('/').next().unwrap_or_default();
-        let filter = match self.address.kind {
-            GitHub => ("head", format!("{owner}:{branch}")),
-            GitLab => ("source_branch", branch.into()),
+        let (filter, fork_id) = match (self.address.kind, &self.fork) {
+            (GitHub, _) => (("head", self.owned(branch)), None),
+            (GitLab, None) => (("source_branch", branch.into()), None),
+            (GitLab, Some(fork)) => (("source_branch", branch.into()), Some(self.project_id(fork).await?)),
         };
         let is_ours = |wire: &Wire| {
-            wire.source_project_id == wire.target_project_id
+            wire.source_project_id == fork_id.or(wire.target_project_id)
                 && wire.head.as_ref().is_none_or(|head| head.r#ref == branch)
         };
         let mut found = Vec::new();
@@ -107,13 +118,21 @@ impl Forge {
     }
 
     pub async fn create(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<PullRequest> {
-        let fields = match self.address.kind {
-            GitHub => json!({ "head": branch, "base": base, "title": title, "body": body }),
+        let request = match self.address.kind {
+            GitHub => {
+                let head = if self.fork.is_some() { self.owned(branch) } else { branch.into() };
+                let fields = json!({ "head": head, "base": base, "title": title, "body": body });
+                self.request(Method::POST, "").json(&fields)
+            }
             GitLab => {
-                json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body })
+                let mut fields = json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body });
+                if self.fork.is_some() {
+                    fields["target_project_id"] = self.project_id(&self.address.project).await?.into();
+                }
+                self.about(self.source(), Method::POST, "/merge_requests").json(&fields)
             }
         };
-        match self.send::<Wire>(self.request(Method::POST, "").json(&fields)).await {
+        match self.send::<Wire>(request).await {
             Ok(made) => Ok(made.into()),
             // Somebody was quicker, or only the reply was lost.
             Err(error) => {
@@ -134,15 +153,37 @@ impl Forge {
             .map(PullRequest::from)
     }
 
+    fn source(&self) -> &str {
+        self.fork.as_ref().unwrap_or(&self.address.project)
+    }
+
+    /// GitHub's `owner:branch`.
+    fn owned(&self, branch: &str) -> String {
+        format!("{}:{branch}", self.source().split('/').next().unwrap_or_default())
+    }
+
+    async fn project_id(&self, project: &str) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Project {
+            id: u64,
+        }
+        Ok(self.send::<Project>(self.about(project, Method::GET, "")).await?.id)
+    }
+
     fn request(&self, method: Method, rest: &str) -> RequestBuilder {
-        let Address { kind, api, project, .. } = &self.address;
-        let (path, accept) = match kind {
-            GitHub => (format!("repos/{project}/pulls"), "application/vnd.github+json"),
-            GitLab => {
-                (format!("projects/{}/merge_requests", project.replace('/', "%2F")), "application/json")
-            }
+        let list = match self.address.kind {
+            GitHub => "pulls",
+            GitLab => "merge_requests",
         };
-        let url = format!("{}/{path}{rest}", api.as_str().trim_end_matches('/'));
+        self.about(&self.address.project, method, &format!("/{list}{rest}"))
+    }
+
+    fn about(&self, project: &str, method: Method, rest: &str) -> RequestBuilder {
+        let (path, accept) = match self.address.kind {
+            GitHub => (format!("repos/{project}"), "application/vnd.github+json"),
+            GitLab => (format!("projects/{}", project.replace('/', "%2F")), "application/json"),
+        };
+        let url = format!("{}/{path}{rest}", self.address.api.as_str().trim_end_matches('/'));
         self.client.request(method, url).bearer_auth(&self.token).header("accept", accept)
     }
 

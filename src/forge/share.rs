@@ -194,16 +194,21 @@ impl<'a> Share<'a> {
         Ok(sent)
     }
 
-    /// The remote's branch that holds the same candidate, but with other commits on top than `tip` has.
+    /// The remote's branch that holds the same candidate, but rebased, or with other commits on top than `tip` has.
     pub fn diverged(&self, label: &str, tip: Oid) -> Result<Option<String>> {
         let (history, repo, theirs) = (self.history, self.history.repo(), self.branches()?);
+        if theirs.get(label) == Some(&tip) {
+            return Ok(None);
+        }
         let own = history.candidate(tip).map(|candidate| candidate.label);
         let forked = |there: Oid| {
             let fork = repo.merge_base(tip, there).filter(|&fork| fork != tip && fork != there);
             own.is_some()
                 && fork.and_then(|fork| history.candidate(fork)).map(|candidate| candidate.label) == own
         };
-        Ok(namesakes(label, &theirs).find(|&(_, &there)| forked(there)).map(|(name, _)| name.clone()))
+        Ok(namesakes(label, &theirs)
+            .find(|&(_, &there)| forked(there) || history.is_rebased(tip, there))
+            .map(|(name, _)| name.clone()))
     }
 }
 

@@ -82,7 +82,11 @@ impl History<'_> {
     /// Whether the branch whose `log` this is has taken `tip`, or its harness since they parted.
     pub fn is_merged(&self, tip: Oid, head: Oid, log: &[Logged]) -> Result<bool> {
         let (repo, harness) = (self.repo(), self.project.harness_at(tip)?.digest);
-        let taken = |entry: &Logged| entry.harness == harness && !repo.is_ancestor(entry.commit, tip);
+        let taken = |entry: &Logged| {
+            (entry.harness == harness
+                || entry.pull_request.as_ref().is_some_and(|pull| pull.harness == harness))
+                && !repo.is_ancestor(entry.commit, tip)
+        };
         Ok(log.iter().any(taken) || repo.is_ancestor(tip, head))
     }
 

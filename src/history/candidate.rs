@@ -3,14 +3,13 @@
 use super::{History, Message, Trailer};
 use crate::{
     base::{Error, Result},
-    config::FILE_NAME,
-    git::Oid,
-    harness::{Harness, Project},
+    git::{Commit, Oid},
+    harness::Harness,
     record::Files,
 };
 
 /// How many of a person's commits may lie on top of ours.
-const MAX_COMMITS_ON_TOP: usize = 200;
+pub(super) const MAX_COMMITS_ON_TOP: usize = 200;
 
 /// A harness under a name, with the commit that holds it.
 #[derive(Clone, Debug)]
@@ -112,30 +111,6 @@ impl History<'_> {
         None
     }
 
-    /// With a candidate checked out, the project under the config that it started from, never its own.
-    pub fn judging_config(&self) -> Result<Option<Project>> {
-        let repo = self.repo();
-        let checked_out =
-            repo.resolve("HEAD").filter(|_| repo.branch().is_some_and(|branch| branch.contains('/')));
-        let ours = checked_out.and_then(|head| {
-            repo.first_parents(head).take(MAX_COMMITS_ON_TOP).find_map(|commit| {
-                let message = Message::parse(&commit.message);
-                let branch = format!(
-                    "{}/{}",
-                    message.get::<String>(Trailer::Prefix)?,
-                    message.get::<String>(Trailer::Label)?
-                );
-                message.id::<Oid>(Trailer::Origin).filter(|_| {
-                    repo.branch().is_some_and(|own| own == branch || own.starts_with(&format!("{branch}-")))
-                })
-            })
-        });
-        match ours.filter(|&origin| repo.file_at(origin, FILE_NAME).is_ok_and(|config| config.is_some())) {
-            Some(origin) => self.project.as_of(origin).map(Some),
-            None => Ok(None),
-        }
-    }
-
     /// The commit that `tip`'s edits are measured from when it is brought onto `head`.
     pub fn origin(&self, tip: Oid, head: Oid) -> Result<Oid> {
         let repo = self.repo();
@@ -153,6 +128,24 @@ impl History<'_> {
             Error::input(format!("{} shares no history with this branch", tip.short()))
                 .hint("in a shallow clone, run `git fetch --unshallow`")
         })
+    }
+
+    /// Like [`History::origin`], but a commit of the user's own branch is compared with the one before it.
+    pub fn started_from(&self, tip: Oid) -> Result<Oid> {
+        let origin = self.origin(tip, self.repo().head()?)?;
+        let parent = self.repo().first_parents(tip).nth(1).filter(|_| origin == tip);
+        Ok(parent.map_or(origin, |parent| parent.id))
+    }
+
+    /// Whether two tips hold one candidate, rebased. Its first commit keeps its message, and gets another parent.
+    pub fn is_rebased(&self, a: Oid, b: Oid) -> bool {
+        let origin = |commit: &Commit| Message::parse(&commit.message).id::<Oid>(Trailer::Origin);
+        let first = |tip: Oid| {
+            let own = Some(self.candidate(tip)?.origin);
+            let commits = self.repo().first_parents(tip).skip_while(|commit| origin(commit) != own);
+            commits.take_while(|commit| origin(commit) == own).last()
+        };
+        first(a).zip(first(b)).is_some_and(|(a, b)| a.message == b.message && a.parents != b.parents)
     }
 
     /// What a branch that was cut from `parent` must be compared with, even if a person has rebased it since.

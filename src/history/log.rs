@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Adoption, Close, History, Label, Look, Measurement, Message, Part, Pull, Trailer, revert};
+use super::{
+    Adoption, Close, History, Label, Look, Measurement, Message, Noted, Part, Pull, Trailer, revert,
+};
 use crate::{
     base::Result,
     git::{Commit, Oid},
@@ -76,12 +78,19 @@ impl History<'_> {
         let closes = notes.by_digest::<Close>("harness", &digests);
         let pulls = notes.by_digest::<Pull>("harness", &digests);
         let looks = notes.by_digest::<Look>("base_harness", &digests);
+        let all_pulls: Vec<Noted<Pull>> = notes.all().collect();
         let mut log: Vec<Logged> = Vec::new();
         let mut measured: Option<usize> = None;
         for Step { commit, harness, named } in steps.into_iter().rev() {
             let before = log.last().map(|before| before.harness);
             let adoption = self.adoption(&commit);
-            let pull = pulls[&harness].last();
+            // Merged with edits that the branch has had meanwhile, a candidate has another digest.
+            let merged = commit.parents.get(1).copied();
+            let is_its = |pull: &&Noted<Pull>| {
+                merged == Some(pull.commit)
+                    || commit.subject().ends_with(&format!("(#{})", pull.record.number))
+            };
+            let pull = pulls[&harness].last().or_else(|| Some(&all_pulls.iter().rfind(is_its)?.record));
             let label = (adoption.as_ref().map(|adoption| &adoption.label))
                 .or(pull.map(|pull| &pull.label))
                 .or(closes[&harness].iter().map(|close| &close.winner).rfind(|winner| *winner != "base"))
@@ -89,7 +98,8 @@ impl History<'_> {
                     .iter()
                     .find_map(|probe| probe.label.as_ref().filter(|name| Label::parse(name).is_some())))
                 .or(named.as_ref())
-                .cloned();
+                .cloned()
+                .or_else(|| Some(self.candidate(merged?)?.label));
             let arrival = match (&label, before) {
                 (_, Some(_))
                     if commit.subject().starts_with("Revert ")

@@ -3,6 +3,7 @@
 mod adoption;
 mod archive;
 mod candidate;
+mod checkout;
 mod label;
 mod log;
 mod message;

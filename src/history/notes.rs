@@ -1,6 +1,12 @@
 //! Records as JSON lines in notes. Lines are parsed only when asked for, so a long history stays quick.
 
-use std::{collections::BTreeMap, fs, io::Write, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::Write,
+    rc::Rc,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,6 +41,7 @@ pub struct Notes {
     prefix: String,
     /// Each line is a commit id, a space, and one line of that commit's note.
     text: String,
+    damaged: RefCell<BTreeSet<Oid>>,
 }
 
 impl Notes {
@@ -54,7 +61,7 @@ impl Notes {
 
     /// The records whose line or commit id holds `text`, oldest first.
     pub fn mentioning<T: Record>(&self, text: &str) -> std::vec::IntoIter<Noted<T>> {
-        parsed(self.lines::<T>().filter(|line| line.contains(text)))
+        self.parsed(self.lines::<T>().filter(|line| line.contains(text)))
     }
 
     /// How many records' lines hold `text`.
@@ -73,7 +80,7 @@ impl Notes {
                 wanted.push(line);
             }
         }
-        let records = |lines: Vec<&str>| parsed(lines.into_iter()).map(|noted| noted.record).collect();
+        let records = |lines: Vec<&str>| self.parsed(lines.into_iter()).map(|noted| noted.record).collect();
         lines.into_iter().map(|(digest, lines)| (digest, records(lines))).collect()
     }
 
@@ -83,17 +90,26 @@ impl Notes {
             .lines()
             .filter(move |line| line.split_once(' ').is_some_and(|(_, json)| json.starts_with(&start)))
     }
-}
 
-fn parsed<'a, T: Record>(lines: impl Iterator<Item = &'a str>) -> std::vec::IntoIter<Noted<T>> {
-    let parse = |line: &str| {
-        let (commit, json) = line.split_once(' ')?;
-        let Line { at, record, .. } = serde_json::from_str(json).ok()?;
-        Some(Noted { commit: commit.to_owned().try_into().ok()?, at, record })
-    };
-    let mut records: Vec<Noted<T>> = lines.filter_map(parse).collect();
-    records.sort_by_key(|noted| noted.at);
-    records.into_iter()
+    fn parsed<'a, T: Record>(&self, lines: impl Iterator<Item = &'a str>) -> std::vec::IntoIter<Noted<T>> {
+        let parse = |line: &str| {
+            let (commit, json) = line.split_once(' ')?;
+            let commit = commit.to_owned().try_into().ok()?;
+            let Ok(Line { at, record, .. }) = serde_json::from_str(json) else {
+                self.damaged.borrow_mut().insert(commit);
+                return None;
+            };
+            Some(Noted { commit, at, record })
+        };
+        let mut records: Vec<Noted<T>> = lines.filter_map(parse).collect();
+        records.sort_by_key(|noted| noted.at);
+        records.into_iter()
+    }
+
+    /// The commits with a record that was asked for, and did not parse.
+    pub fn damaged(&self) -> BTreeSet<Oid> {
+        self.damaged.borrow().clone()
+    }
 }
 
 impl History<'_> {
@@ -110,7 +126,7 @@ impl History<'_> {
             ))
             .hint("upgrade git-harness"));
         }
-        let notes = Rc::new(Notes { tip, prefix: self.prefix().into(), text });
+        let notes = Rc::new(Notes { tip, prefix: self.prefix().into(), text, damaged: RefCell::default() });
         self.notes.replace(Some(notes.clone()));
         Ok(notes)
     }

@@ -216,6 +216,22 @@ impl Record for Close {
     const KIND: &str = "verdict";
 }
 
+/// What a command spent that ended before its run's verdict, on the run's base commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spend {
+    pub run: Digest,
+    pub round: u32,
+    pub spent: BTreeMap<Account, Spent>,
+}
+
+impl Record for Spend {
+    const KIND: &str = "spend";
+
+    fn repeats(&self, _: &Self) -> bool {
+        false
+    }
+}
+
 /// A pull request, on the candidate's commit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pull {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Close, Conditions, Fate, History, Label, Look, Measurement, Noted, Notes, Part, Proposal, Pull, Start,
-    Verdict, Version,
+    Close, Conditions, Fate, History, Label, Logged, Look, Measurement, Noted, Notes, Part, Proposal, Pull,
+    Spend, Start, Verdict, Version,
 };
 use crate::{
     base::Result,
@@ -14,6 +14,9 @@ use crate::{
     model::{Account, Spent},
     record::Digest,
 };
+
+/// How far back a merge of a run's winner is looked for.
+const VERSIONS_SINCE_A_RUN: usize = 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Summary {
@@ -75,6 +78,25 @@ impl Notes {
 
     pub fn close(&self, run: Digest) -> Option<Noted<Close>> {
         self.mentioning::<Close>(&run.to_string()).next_back()
+    }
+
+    /// What all the commands of a run have spent.
+    fn spent(&self, start: &Noted<Start>) -> BTreeMap<Account, Spent> {
+        // A command that stopped while it probed the base has left no run behind.
+        let is_its = |spend: &Spend| {
+            spend.run == start.record.run
+                || (spend.round == start.record.round && self.count::<Start>(&spend.run.to_string()) == 0)
+        };
+        let steps = self.mentioning::<Spend>(&start.commit.to_string()).map(|noted| noted.record);
+        let verdicts =
+            self.mentioning::<Close>(&start.record.run.to_string()).map(|noted| noted.record.spent);
+        let mut total = BTreeMap::<Account, Spent>::new();
+        for (account, spent) in steps.filter(is_its).map(|spend| spend.spent).chain(verdicts).flatten() {
+            let total = total.entry(account).or_default();
+            total.calls += spent.calls;
+            total.usage += spent.usage;
+        }
+        total
     }
 }
 
@@ -147,17 +169,34 @@ impl History<'_> {
             versions.extend(tip.or(commit).map(|commit| (label, commit)));
         }
         let summary = self.summarise(&versions, notes.close(run))?;
-        Ok(Summary { round: Some(start.record.round), skipped, ..summary })
+        let spent = summary.verdict.map(|_| notes.spent(start)).unwrap_or_default();
+        Ok(Summary { round: Some(start.record.round), skipped, spent, ..summary })
+    }
+
+    /// The same, but a winner that waited is adopted if plain git or a forge has merged it since.
+    pub fn summary_today(&self, start: &Noted<Start>) -> Result<Summary> {
+        let (mut summary, repo) = (self.summary(start)?, self.repo());
+        let waits = matches!(summary.verdict, Some(Verdict::Review | Verdict::Inconclusive))
+            && !repo.branch().is_some_and(|branch| branch.starts_with(&self.branch_name("")));
+        if let Some(close) = self.notes()?.close(start.record.run).filter(|_| waits) {
+            let head = repo.head()?;
+            let log = self.log(head, VERSIONS_SINCE_A_RUN)?;
+            let holds_it = |entry: &Logged| {
+                entry.harness == close.record.harness && !repo.is_ancestor(entry.commit, start.commit)
+            };
+            if log.iter().any(holds_it)
+                || (repo.has_commit(close.commit) && self.is_merged(close.commit, head, &log)?)
+            {
+                summary.verdict = Some(Verdict::Adopted);
+                summary.reason = Some("it has been merged into this branch".into());
+            }
+        }
+        Ok(summary)
     }
 
     /// One version beside its origin, for a candidate that no run made.
     pub fn summary_of(&self, version: &Version) -> Result<Summary> {
-        let mut origin = self.origin(version.commit, self.repo().head()?)?;
-        // A commit of the user's own branch is compared with the one before it.
-        if origin == version.commit {
-            let parent = self.repo().first_parents(origin).nth(1);
-            origin = parent.map_or(origin, |parent| parent.id);
-        }
+        let origin = self.started_from(version.commit)?;
         let digest = version.harness.digest;
         let close = self
             .notes()?

@@ -70,6 +70,7 @@ pub fn gate(gated: &Gated) -> String {
         "### Harness gate: {}",
         match gated.verdict {
             Ruling::Unchanged => "passed, since the harness is unchanged",
+            Ruling::Unconfigured => "nothing is checked, since this change adds the config",
             Ruling::Unmeasured => "the rules are kept, but the change is not measured",
             Ruling::Passed => "passed, with no loss beyond chance",
             Ruling::Violation => "failed, since the change breaks the rules",
@@ -99,11 +100,13 @@ pub fn gate(gated: &Gated) -> String {
             paths(&gated.ignored)
         ));
     }
-    parts.push(format!(
-        "Compared {} with {}, under the latter's config and data.\n",
-        gated.head.short(),
-        gated.base.short()
-    ));
+    let (head, base) = (gated.head.short(), gated.base.short());
+    parts.push(match gated.verdict {
+        Ruling::Unconfigured => {
+            format!("The gate takes its rules from the base, and {base} has none. Review {head} yourself.\n")
+        }
+        _ => format!("Compared {head} with {base}, under the latter's config and data.\n"),
+    });
     parts.join("\n\n")
 }
 

@@ -22,6 +22,8 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 pub enum Ruling {
     Unchanged,
+    /// The change adds the config, so its base has no rules or data to hold it to.
+    Unconfigured,
     /// It keeps the rules, and no model was to be called.
     Unmeasured,
     Passed,
@@ -42,6 +44,20 @@ pub struct Gated {
     pub ignored: Vec<String>,
 }
 
+impl Gated {
+    pub fn new(verdict: Ruling, base: Oid, head: Oid) -> Self {
+        Self {
+            verdict,
+            base,
+            head,
+            violations: Vec::new(),
+            comparison: None,
+            probes: Vec::new(),
+            ignored: Vec::new(),
+        }
+    }
+}
+
 /// `project` has the base's config. Nothing of the head is used but its harness files.
 pub async fn gate(
     project: &Project,
@@ -54,15 +70,8 @@ pub async fn gate(
     let fork = repo.merge_base(base, head).filter(|&fork| fork != head).unwrap_or(base);
     let ignored = [FILE_NAME].into_iter().chain(project.config.data.sources());
     let differs = |path: &&str| repo.fingerprint(fork, &[path]).ok() != repo.fingerprint(head, &[path]).ok();
-    let mut gated = Gated {
-        verdict: Ruling::Unchanged,
-        base,
-        head,
-        violations: Vec::new(),
-        comparison: None,
-        probes: Vec::new(),
-        ignored: ignored.filter(differs).map(str::to_owned).collect(),
-    };
+    let ignored = ignored.filter(differs).map(str::to_owned).collect();
+    let mut gated = Gated { ignored, ..Gated::new(Ruling::Unchanged, base, head) };
     let [before, after] = sides(project, fork, base, head)?;
     if before.harness.digest == after.harness.digest {
         return Ok(gated);

@@ -3,6 +3,7 @@
 //! Every step first looks at what git and the cache already hold, so running a command again resumes it.
 
 mod adopt;
+mod bill;
 mod change;
 mod compose;
 mod estimate;

@@ -34,7 +34,15 @@ impl Round<'_> {
     pub async fn review(&self, version: &Version) -> Result<Review> {
         let (history, project) = (&self.history, self.bench.project());
         let needs_approval = self.require_valid(version).await?.needs_approval;
-        let base = project.harness_at(history.origin(version.commit, project.repo.head()?)?)?;
+        let origin = history.origin(version.commit, project.repo.head()?)?;
+        if origin == version.commit {
+            return Err(Error::input(format!(
+                "{} has no commit that the checked-out branch lacks",
+                version.label
+            ))
+            .hint("switch to the branch that it is meant for, and run the command there"));
+        }
+        let base = project.harness_at(origin)?;
         let mut summary = match history.run_of(version)? {
             Some(start) => history.summary(&start)?,
             None => history.summary_of(version)?,

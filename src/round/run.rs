@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Consent, Measured, Round, search::Search};
+use super::{Consent, Measured, Round, bill::Bill, search::Search};
 use crate::{
     base::{AtPath, Error, Result},
     history::{Close, Landing, Mode, Noted, Part, Start, Summary, Verdict, Version},
@@ -36,6 +36,7 @@ pub struct LaidOut {
 
 pub struct Run<'a> {
     search: Search<'a>,
+    _bill: Bill<'a>,
 }
 
 impl Round<'_> {
@@ -90,6 +91,7 @@ impl<'a> Run<'a> {
             Some(open) => (history.version("base", open.commit)?, open.record),
             None => (head.clone(), Self::start(round, &head, &options).await?),
         };
+        let _bill = Bill::new(round, base.commit, &start);
         round.say(&format!("Round {}, from {}", start.round, base.commit.short()));
         if bench.cases.all[cases[0]].task().is_none() {
             bench.smoke_test(&base.harness, &cases).await?;
@@ -97,7 +99,10 @@ impl<'a> Run<'a> {
         let base = Measured { probe: round.probe(&base, Part::Train, None).await?, version: base };
         history.note(base.version.commit, &start)?;
         let screen = Screen::new(bench, &cases, options.full);
-        Ok(Self { search: Search { round, start, base, screen, analysis: options.analysis, solving: None } })
+        Ok(Self {
+            search: Search { round, start, base, screen, analysis: options.analysis, solving: None },
+            _bill,
+        })
     }
 
     async fn start(round: &Round<'_>, head: &Version, options: &Options) -> Result<Start> {

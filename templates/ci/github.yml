@@ -20,13 +20,13 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 env:
-  # The git URL that git-harness is installed from.
+  # The git URL that git-harness is installed from. Every job fails while it is empty.
   SOURCE: {{ source | tojson }}
 
 {% set install %}
       # Before the checkout, so that no file of the repository has a say in the build.
       - name: Install git-harness
-        run: cargo install --locked --git "${SOURCE:?fill in SOURCE in this workflow}" git-harness
+        run: cargo install --locked --git "${SOURCE:?set SOURCE in this workflow to the git URL of git-harness}" git-harness
 {% endset %}
 jobs:
   gate:
@@ -43,7 +43,10 @@ jobs:
           persist-credentials: false
       # The checkout is the request merged into its base. Steps that you add below see only the base's files.
       - name: Switch to the base
-        run: git switch --detach HEAD^1
+        env:
+          FOLDER: {{ folder | tojson }}
+        # The request may be the one that adds the folder.
+        run: git switch --detach HEAD^1 && mkdir -p "$FOLDER"
       - name: Check the rules and compare with the base
         if: env.TRUSTED == 'true'
         working-directory: {{ folder | tojson }}

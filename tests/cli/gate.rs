@@ -112,7 +112,8 @@ fn the_workflow_is_valid_and_its_gate_works_on_a_checkout_like_that_of_ci() {
     let ci = ci
         .with_env("GITHUB_SHA", &ci.git(&["rev-parse", "HEAD"]))
         .with_env("GITHUB_STEP_SUMMARY", summary.to_str().unwrap());
-    let [.., switch, trusted, fork] = &workflow["jobs"]["gate"]["steps"].as_array().unwrap()[..] else {
+    let [install, .., switch, trusted, fork] = &workflow["jobs"]["gate"]["steps"].as_array().unwrap()[..]
+    else {
         panic!()
     };
     assert_eq!(
@@ -120,8 +121,41 @@ fn the_workflow_is_valid_and_its_gate_works_on_a_checkout_like_that_of_ci() {
         json!([{ "TEAM_KEY": "${{ secrets.TEAM_KEY }}" }, null])
     );
     let step = |repo: &Repo, step: &serde_json::Value| repo.run("sh", &["-c", step["run"].as_str().unwrap()]);
-    step(&ci, switch).exits(0);
+    step(&ci.with_env("SOURCE", ""), install).says("set SOURCE in this workflow");
+    step(&ci.with_env("FOLDER", switch["env"]["FOLDER"].as_str().unwrap()), switch).exits(0);
     step(&ci, fork).exits(0);
     step(&ci.with_env("TEAM_KEY", "key"), trusted).exits(1);
     assert!(lab.read(&summary).contains("not measured") && lab.read(&summary).contains("is a regression"));
+}
+
+#[test]
+fn the_change_that_adds_the_config_is_let_through_and_says_so() {
+    let repo = Repo::new();
+    let empty = repo.write("bot/x", "").commit("Before the harness");
+    let lab = Labelling::with(repo.at("bot"), Labelling::answer);
+    lab.harness(&["gate", &empty]).exits(0).says("nothing is checked");
+    repo.harness(&["gate", &empty]).exits(2).says("harness's folder");
+    let head = lab.git(&["rev-parse", "HEAD"]);
+    lab.git(&["switch", "-q", "--detach", &empty]);
+    assert_eq!(lab.json(&["gate", "HEAD", &head])["verdict"], "unconfigured");
+    assert!(lab.mock.requests().is_empty());
+}
+
+#[test]
+fn a_detached_candidate_does_not_bring_its_own_config() {
+    let lab = Labelling::new();
+    lab.json(&["propose"]);
+    lab.git(&["switch", "-q", "harness/inv1"]);
+    lab.set("executor", "model", "'openai/theirs'").commit("Change the model");
+    let model = || lab.json(&["probe", "main"])["model"].clone();
+    lab.git(&["switch", "-q", "--detach"]);
+    assert_eq!(model(), "openai/mock");
+    lab.git(&["switch", "-q", "--detach", "main"]);
+    lab.git(&["merge", "-q", "--no-ff", "--no-edit", "harness/inv1"]);
+    assert_eq!(model(), "openai/mock");
+
+    // Once it is merged, the config is the team's.
+    lab.git(&["branch", "-f", "main", "harness/inv1"]);
+    lab.git(&["switch", "-q", "--detach", "main"]);
+    assert_eq!(model(), "openai/theirs");
 }

@@ -66,6 +66,7 @@ fn from_run_to_revert(gitlab: bool) {
         json!(["agg1", 1, 1.0, "openai/mock", 1])
     );
     assert_eq!(newest["commit"], fresh.git(&["rev-parse", "HEAD"]));
+    assert_eq!(fresh.json(&["status"])["run"]["verdict"], "adopted");
     fresh.harness(&["show", "agg1"]).exits(0).says("+Urgent: smoke");
 
     for _ in 0..2 {
@@ -221,4 +222,47 @@ fn a_body_is_inert_bounded_and_free_of_private_rows() {
     lab.harness(&["pr", "inv1"]).exits(2).says("no remote");
     lab.publish().harness(&["pr", "inv1"]).exits(2).says("pr --dry-run");
     lab.harness(&["pr", "main", "--dry-run"]).exits(2).says("not a candidate");
+}
+
+#[test]
+fn a_fork_sends_its_request_to_its_parent() {
+    for gitlab in [false, true] {
+        let (lab, forge) = team(gitlab);
+        let (fork, url) = (lab.at(lab.outside("fork.git")), format!("{}/other/triage.git", forge.mock.url()));
+        lab.git(&["clone", "-q", "--bare", ".", fork.dir.to_str().unwrap()]);
+        lab.git(&["config", &format!("url.{}.insteadOf", fork.dir.display()), &url]);
+        lab.git(&["remote", "add", "mine", &url]);
+        forge.state().pulls.push(Pull { branch: "harness/agg1".into(), state: "open", ..Pull::default() });
+        lab.json(&["run", "--no-adopt"]);
+        for action in ["opened", "updated"] {
+            let pull = lab.json(&["pr", "--remote", "mine", "--into", "origin"]);
+            assert_eq!(json!([pull["action"], pull["number"]]), json!([action, 2]));
+        }
+        assert!(forge.pulls()[1].from_fork && fork.git(&["branch"]).contains("harness/agg1"));
+        assert_eq!(lab.remote().git(&["branch"]), "* main");
+    }
+}
+
+#[test]
+fn a_request_is_still_one_after_a_rebase_and_a_squash_onto_newer_edits() {
+    let (lab, forge) = team(false);
+    lab.json(&["run"]);
+    lab.write("prompt.md", PROMPT.replace("# Triage", "# Reports")).commit("Meanwhile");
+    lab.git(&["push", "-q"]);
+    lab.git(&["rebase", "-q", "main", "harness/agg1"]);
+    lab.git(&["switch", "-q", "main"]);
+    lab.harness(&["pr"]).exits(2).says("git push --force-with-lease origin harness/agg1:harness/agg1");
+    lab.git(&["push", "-q", "--force-with-lease", "origin", "harness/agg1:harness/agg1"]);
+    assert_eq!((&lab.json(&["pr"])["action"], forge.pulls().len()), (&json!("updated"), 1));
+
+    lab.write("prompt.md", lab.read("prompt.md").replace("Label each", "Sort each")).commit("And again");
+    lab.git(&["push", "-q"]);
+    squash(&lab.teammate("reviewer", &[]), &forge, 1);
+    lab.git(&["pull", "-q"]);
+    let newest = &lab.json(&["log"])[0];
+    assert_eq!(
+        json!([newest["label"], newest["pull_request"]["number"], newest["metrics"]]),
+        json!(["agg1", 1, null])
+    );
+    assert_eq!(lab.json(&["gc"])["kept"], json!({}));
 }

@@ -41,7 +41,14 @@ fn the_log_finds_a_winner_however_it_was_merged() {
         &["merge", "--squash", "harness/agg1"],
     ] {
         lab.git(&["switch", "-q", "-C", "merged", "main"]);
+        assert_eq!(lab.json(&["status"])["run"]["verdict"], "review");
         lab.git(merge);
+        if merge.contains(&"--squash") {
+            lab.commit("Squashed");
+        }
+        assert_eq!(lab.json(&["diff", "HEAD"])["diff"], "");
+        lab.harness(&["diff", "agg1"]).exits(0).says("+Urgent: smoke");
+        lab.harness(&["status"]).exits(0).says("Adopted agg1");
         lab.commit("After");
         assert_eq!(column(&lab, "label"), json!(["agg1", null]), "{merge:?}");
         assert_eq!(column(&lab, "comparison")[0]["new"], 1.0);
@@ -50,7 +57,8 @@ fn the_log_finds_a_winner_however_it_was_merged() {
     lab.git(&["reflog", "expire", "--expire=now", "--all"]);
     lab.git(&["gc", "-q", "--prune=now"]);
     assert_eq!(column(&lab, "round"), json!([1, null]));
-    assert_eq!(lab.json(&["show", "agg1"])["commit"], lab.git(&["rev-parse", "HEAD"]));
+    assert_eq!(lab.json(&["show", "agg1"])["commit"], lab.git(&["rev-parse", "HEAD^"]));
+    lab.harness(&["diff", "agg1"]).exits(0).says("+Urgent: smoke");
 }
 
 #[test]
@@ -132,4 +140,44 @@ fn gc_bounds_the_cache_oldest_first_and_waits_for_no_run() {
     let lock = std::fs::File::open(lab.dir.join(".git/harness/last-run")).unwrap();
     lock.lock().unwrap();
     lab.harness(&["gc"]).exits(2).says("another run");
+}
+
+#[test]
+fn a_hand_made_candidate_and_one_merged_onto_newer_edits_are_known() {
+    let lab = Labelling::new();
+    lab.json(&["run", "--no-adopt"]);
+    lab.git(&["switch", "-q", "-c", "harness/mine"]);
+    lab.write("prompt.md", PROMPT.replace("# Triage", "# Reports")).commit("Rename");
+    lab.harness(&["pr", "mine", "--dry-run"]).exits(2).says("switch to the branch that it is meant for");
+    lab.git(&["switch", "-q", "main"]);
+    lab.harness(&["diff", "mine"]).exits(0).says("+# Reports");
+    lab.git(&["merge", "-q", "harness/mine"]);
+    lab.git(&["merge", "-q", "--no-edit", "harness/agg1"]);
+    assert_eq!(column(&lab, "label"), json!(["agg1", null, null]));
+    assert_eq!(column(&lab, "metrics")[0], Value::Null);
+}
+
+#[test]
+fn a_damaged_record_is_named() {
+    let lab = Labelling::new();
+    lab.json(&["probe"]);
+    let note = lab.git(&["notes", "--ref", "harness", "show"]);
+    lab.git(&["notes", "--ref", "harness", "add", "-f", "-m", &note.replace("\"rows\":", "\"rows\":-")]);
+    for command in ["status", "log", "show", "report"] {
+        lab.harness(&[command]).exits(0).says("is damaged");
+    }
+}
+
+#[test]
+fn a_rounds_cost_covers_all_of_its_commands() {
+    let lab = Labelling::new();
+    lab.set("budget", "calls", "20").harness(&["run"]).exits(3);
+    lab.set("budget", "calls", "");
+    lab.json(&["propose"]);
+    lab.json(&["run", "--no-adopt"]);
+    let spent = &lab.json(&["adopt"])["spent"];
+    assert_eq!(
+        json!([spent["executor"]["calls"], spent["editor"]["calls"]]),
+        json!([lab.mock.requests().len(), 3])
+    );
 }

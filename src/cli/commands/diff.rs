@@ -1,4 +1,9 @@
-use crate::{base::Result, cli::Ui, harness::diff, history::History};
+use crate::{
+    base::Result,
+    cli::Ui,
+    harness::diff,
+    history::{History, Label},
+};
 
 /// Show how two versions of the harness differ
 #[derive(clap::Args)]
@@ -12,12 +17,15 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let project = ui.project()?;
     let history = History::new(&project);
     let first = history.named(&args.a)?;
-    let (before, after) = match (args.b, history.candidate(first.commit)) {
-        (Some(second), _) => (first.harness, history.named(&second)?.harness),
-        (None, Some(_)) => {
-            (project.harness_at(history.origin(first.commit, project.repo.head()?)?)?, first.harness)
-        }
-        (None, None) => (first.harness, project.working_harness()?),
+    // A rebase merge or a cherry-pick leaves a candidate's trailers on the user's own commits.
+    let is_candidate = history.tip(&first.label)?.is_some()
+        || Label::parse(&first.label).is_some()
+        || (history.candidate(first.commit).is_some()
+            && !project.repo.is_ancestor(first.commit, project.repo.head()?));
+    let (before, after) = match args.b {
+        Some(second) => (first.harness, history.named(&second)?.harness),
+        None if is_candidate => (project.harness_at(history.started_from(first.commit)?)?, first.harness),
+        None => (first.harness, project.working_harness()?),
     };
     let patch = diff::unified(&before.files, &after.files);
     ui.show(&serde_json::json!({ "before": before.digest, "after": after.digest, "diff": patch }), || {

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use crate::{
     base::{Error, Result},
     cli::Ui,
@@ -6,7 +8,7 @@ use crate::{
     harness::Project,
     history::History,
     report,
-    round::{self, Ruling},
+    round::{self, Gated, Ruling},
 };
 
 /// Check a change to the harness, as CI does for a pull request, and print a summary in Markdown
@@ -32,7 +34,18 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         Error::input(format!("{} is not a commit in this clone", args.base))
             .hint("fetch it first; a checkout in CI often holds only one commit")
     })?;
-    let project = project_at(&repo, base)?;
+    let Some(project) = project_at(&repo, base)? else {
+        let adds_it = |&head: &Oid| {
+            places(&repo).iter().any(|(_, path)| matches!(repo.file_at(head, path), Ok(Some(_))))
+        };
+        let head = repo.resolve(&args.head).filter(adds_it).ok_or_else(|| {
+            Error::input(format!("neither {} nor {} has a {FILE_NAME} for this folder", args.base, args.head))
+                .hint("run the command in the harness's folder, or start with `git harness init`")
+        })?;
+        let gated = Gated::new(Ruling::Unconfigured, base, head);
+        ui.show(&gated, || report::pull_request::gate(&gated));
+        return Ok(());
+    };
     let head = History::new(&project).resolve(&args.head)?;
     if args.head == "HEAD" && project.working_harness()?.digest != project.harness_at(head)?.digest {
         ui.progress.note("The harness has uncommitted changes. Only what is committed is checked.");
@@ -51,23 +64,21 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
 }
 
 /// Under the nearest config that `base` holds. An untracked config is the user's own, so it will do too.
-fn project_at(repo: &Repo, base: Oid) -> Result<Project> {
-    let folder = repo.folder();
-    for (up, root) in folder.ancestors().take_while(|root| root.starts_with(repo.top())).enumerate() {
-        let path = "../".repeat(up) + FILE_NAME;
+fn project_at(repo: &Repo, base: Oid) -> Result<Option<Project>> {
+    for (root, path) in places(repo) {
         if let Some(file) = repo.file_at(base, &path)? {
-            return Project::new(Config::parse(
-                &file.bytes,
-                &root.components().collect::<std::path::PathBuf>(),
-            )?);
+            return Project::new(Config::parse(&file.bytes, &root)?).map(Some);
         }
         if root.join(FILE_NAME).is_file() && !repo.is_tracked(&path) {
-            return Project::find(root);
+            return Project::find(&root).map(Some);
         }
     }
-    Err(Error::input(format!(
-        "commit {} has no {FILE_NAME}, so there is nothing to hold the change to",
-        base.short()
-    ))
-    .hint("merge the config first; the gate never takes it from the change itself"))
+    Ok(None)
+}
+
+/// Each folder that may hold the config, nearest first, with the config's path from here.
+fn places(repo: &Repo) -> Vec<(PathBuf, String)> {
+    let folder = repo.folder();
+    let roots = folder.ancestors().take_while(|root| root.starts_with(repo.top()));
+    roots.enumerate().map(|(up, root)| (root.components().collect(), "../".repeat(up) + FILE_NAME)).collect()
 }

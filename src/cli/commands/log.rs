@@ -34,6 +34,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if !notes.exist() || log.iter().any(lacks_notes) {
         ui.progress.note("Notes are missing here, since a clone leaves them out: `git harness fetch` gets your team's figures.");
     }
+    ui.warn_of(&notes);
     ui.show(&log, || {
         let any = |test: fn(&Logged) -> bool| log.iter().any(test);
         let looks = notes.count::<Look>(r#""fitted":false"#);

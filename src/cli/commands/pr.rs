@@ -8,7 +8,6 @@ use crate::{
     probe::Bench,
     report,
     round::Round,
-    services::Services,
 };
 
 /// Push a candidate with its notes, and open or update its pull request. Calls no model
@@ -24,24 +23,27 @@ pub struct Args {
     /// The branch to merge into [default: the checked-out one, or the remote's default]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
+    /// The remote that gets the request, when the branch is pushed to a fork of it
+    #[arg(long, value_name = "REMOTE")]
+    into: Option<String>,
     #[command(flatten)]
     remote: super::push::RemoteArg,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let project = ui.project()?;
-    let project = History::new(&project).judging_config()?.unwrap_or(project);
-    let bench = Bench::new(&Services::new(project, ui.progress.clone())?)?;
+    let bench = Bench::new(&ui.services()?)?;
     let round = Round::new(&bench)?;
     let history = &round.history;
     let version = match &args.label {
         Some(label) => history.named(label)?,
         None => {
             let last = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
-            last.map(|last| winner(history, &last)).transpose()?.flatten().ok_or_else(|| {
+            let won = last.map(|last| winner(history, &last)).transpose()?.flatten().ok_or_else(|| {
                 Error::input("the latest round has no winner to send")
                     .hint("name a candidate, as in `git harness pr inv1`; `git harness status` lists them")
-            })?
+            })?;
+            let rebased = history.tip(&won.label)?.filter(|&tip| history.is_rebased(won.commit, tip));
+            history.version(&won.label, rebased.unwrap_or(won.commit))?
         }
     };
     let version = as_candidate(history, version)?;
@@ -51,7 +53,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         ui.show(&serde_json::json!({ "title": review.title, "body": body }), || body.clone());
         return Ok(());
     }
-    let desk = Desk::new(history, args.remote.remote.as_deref(), args.base)?;
+    let desk = Desk::new(history, args.remote.remote.as_deref(), args.into.as_deref(), args.base)?;
     let opened = desk.send(&round, version).await?;
     ui.show(&opened, || opened.to_string());
     Ok(())

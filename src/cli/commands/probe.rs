@@ -8,11 +8,10 @@ use crate::{
     cases::Cases,
     cli::Ui,
     git::Oid,
-    history::{History, Measurement, Part},
+    history::{Measurement, Part},
     probe::Bench,
     report::{self, Table},
     round::Round,
-    services::Services,
 };
 
 /// Measure a version of the harness, and note the figures on its commit
@@ -39,9 +38,7 @@ struct Probed {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let project = ui.project()?;
-    let project = History::new(&project).judging_config()?.unwrap_or(project);
-    let services = Services::new(project, ui.progress.clone())?;
+    let services = ui.services()?;
     let cases = Rc::new(Cases::load(&services.project)?);
     let names = if args.executor.is_empty() { vec!["default".into()] } else { args.executor };
     let revisions: Vec<Option<&str>> = if args.revisions.is_empty() {

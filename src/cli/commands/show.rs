@@ -50,6 +50,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let [base, own] = [0, summary.versions.len() - 1].map(|place| &summary.versions[place]);
     let diff = diff::unified(&project.harness_at(base.commit)?.files, &version.harness.files);
     let shown = Shown { version: own, comparison: history.notes()?.look(version.harness.digest), diff };
+    ui.warn_of(&*history.notes()?);
     ui.show(&shown, || {
         let mut text = format!("{} ({}), harness {}\n\n", own.label, own.commit.short(), version.harness.digest.short());
         if let Some(reasons) = own.reasons.as_ref().filter(|reasons| !reasons.is_empty()) {
@@ -59,9 +60,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             let _ = writeln!(text, "No figures here: `git harness probe {}` measures it, and `git harness fetch` gets your team's.", args.label);
         } else {
             let _ = write!(text, "{}", report::run::versions(&summary));
-        }
-        for line in report::run::remarks(&summary).into_iter().chain(shown.comparison.as_ref().map(report::run::comparison)) {
-            let _ = writeln!(text, "{line}");
+            let comparison = shown.comparison.as_ref().map(report::run::comparison);
+            text.extend(report::run::remarks(&summary).into_iter().chain(comparison).map(|line| line + "\n"));
         }
         format!("{text}\n{}", shown.diff)
     });

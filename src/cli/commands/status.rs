@@ -35,7 +35,7 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
     let project = ui.project()?;
     let (history, layout) = (History::new(&project), &project.layout);
     let (harness, notes) = (project.harness_at(project.repo.head()?)?, history.notes()?);
-    let run = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
+    let run = history.last_run()?.map(|start| history.summary_today(&start)).transpose()?;
     let in_run =
         |label: &String| run.iter().flat_map(|run| &run.versions).any(|version| version.label == *label);
     let status = Status {
@@ -54,6 +54,7 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
         branches: history.branches()?.into_keys().filter(|label| !in_run(label)).collect(),
         run,
     };
+    ui.warn_of(&notes);
     ui.show(&status, || describe(&status));
     Ok(())
 }

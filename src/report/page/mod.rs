@@ -166,6 +166,9 @@ impl Page {
         if options.text == CaseText::None && source.replies.is_some() {
             missing.push("Case text is left out. `--text train` shows it.".into());
         }
+        for commit in source.history.notes()?.damaged() {
+            missing.push(format!("A record in the note on {} is damaged, and is left out.", commit.short()));
+        }
 
         let sections = [
             ("Adopted versions", adopted::blocks(&log)),
@@ -199,7 +202,7 @@ fn round(
     let named = label.map(|label| history.named(label)).transpose()?;
     let start = named.as_ref().map_or_else(|| history.last_run(), |named| history.run_of(named))?;
     if let Some(start) = start.filter(|start| history.repo().has_commit(start.commit)) {
-        let mut summary = history.summary(&start)?;
+        let mut summary = history.summary_today(&start)?;
         // After a squash merge, a clone may hold the winner only as a commit of its own branch.
         let is_absent = |label: &String| summary.versions.iter().all(|version| version.label != *label);
         let merged = newest

@@ -203,7 +203,7 @@ impl Source<'_> {
         }
         let mut blocks = Vec::new();
         if !by_role.rows.is_empty() {
-            let scope = "Spent by the command that reached the verdict. Earlier steps, and replies from the cache, are not in it.";
+            let scope = "Spent by all of the round's commands. Replies from the cache are not in it.";
             blocks.extend([Block::figures(by_role), Block::Aside(scope.into())]);
         }
         blocks.extend((!per_case.rows.is_empty()).then(|| Block::figures(per_case)));

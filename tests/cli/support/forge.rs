@@ -40,6 +40,7 @@ pub struct Pull {
     pub body: String,
     /// `open`, `merged` or `closed`.
     pub state: &'static str,
+    /// From the fork `other`, whose id on GitLab is 8.
     pub from_fork: bool,
 }
 
@@ -116,7 +117,13 @@ fn answer(request: &Request, state: &mut ForgeState, remote: &Repo, gitlab: bool
     if request.json[body].as_str().is_some_and(|body| body.chars().count() > 65_536) {
         return refuse(422, "body is too long (maximum is 65536 characters)");
     }
-    match (request.method.as_str(), url.path().strip_prefix(root)) {
+    let path = match (url.path(), &request.json["target_project_id"]) {
+        ("/api/v4/projects/acme%2Fml%2Ftriage", _) => return reply(200, json!({ "id": 7 })),
+        ("/api/v4/projects/other%2Ftriage", _) => return reply(200, json!({ "id": 8 })),
+        ("/api/v4/projects/other%2Ftriage/merge_requests", target) if *target == 7 => root,
+        (path, _) => path,
+    };
+    match (request.method.as_str(), path.strip_prefix(root)) {
         ("GET", Some("")) => {
             let is_listed = |pull: &Pull| {
                 let owner = if gitlab {
@@ -143,21 +150,23 @@ fn answer(request: &Request, state: &mut ForgeState, remote: &Repo, gitlab: bool
         }
         ("POST", Some("")) => {
             let pull = Pull {
-                branch: field(head),
+                branch: field(head).replace("other:", ""),
                 base: field(base),
                 title: field("title"),
                 body: field(body),
                 state: "open",
-                from_fork: false,
+                from_fork: path != url.path() || field(head).starts_with("other:"),
             };
-            if remote.run("git", &["rev-parse", &pull.branch, &pull.base, "--"]).status != 0 {
+            let source = if pull.from_fork { remote.at(remote.outside("fork.git")) } else { remote.clone() };
+            if [(&source, &pull.branch), (remote, &pull.base)]
+                .iter()
+                .any(|(repo, name)| repo.run("git", &["rev-parse", name, "--"]).status != 0)
+            {
                 return refuse(422, "no such branch");
             }
-            if state
-                .pulls
-                .iter()
-                .any(|old| old.branch == pull.branch && old.state == "open" && !old.from_fork)
-            {
+            if state.pulls.iter().any(|old| {
+                old.branch == pull.branch && old.state == "open" && old.from_fork == pull.from_fork
+            }) {
                 return refuse(if gitlab { 409 } else { 422 }, "one already exists");
             }
             let made = wire(state.pulls.len(), &pull, gitlab);
