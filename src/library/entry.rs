@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FOLDER, Origin, PAGE, stored};
 use crate::{
-    base::text,
+    base::{front_matter, text},
     git::Oid,
     record::{Digest, FORMAT, File, Files},
 };
@@ -185,15 +185,14 @@ impl Entry {
 
     /// Any text is an entry: front matter that cannot be read stays part of the lesson.
     pub(super) fn read(id: &str, page: &File, origin: Origin) -> Self {
-        let page = encoding_rs::UTF_8.decode(&page.bytes).0.replace("\r\n", "\n") + "\n";
-        let parts = page.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
-        let (facts, body, problem) = match parts.map(|(yaml, body)| (serde_yaml_ng::from_str(yaml), body)) {
-            Some((Ok(facts), body)) => (facts, body, None),
-            Some((Err(error), _)) => (Facts::default(), page.as_str(), Some(error.to_string())),
-            None => (Facts::default(), page.as_str(), None),
+        let page = encoding_rs::UTF_8.decode(&page.bytes).0.replace("\r\n", "\n");
+        let fenced = page.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+        let (facts, body, problem) = match front_matter::split(&page) {
+            Ok((facts, body)) => (facts, body, None),
+            Err(problem) => (Facts::default(), page.as_str(), page.starts_with("---").then_some(problem)),
         };
         let (heading, lesson) = split_title(body);
-        let prose = parts.map_or(body, |(_, body)| body);
+        let prose = fenced.map_or(body, |(_, prose)| prose);
         let title = heading.or(split_title(prose).0).or(first_sentence(prose)).unwrap_or(id);
         Self {
             id: id.to_owned(),

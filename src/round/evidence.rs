@@ -83,7 +83,13 @@ impl Search<'_> {
         }
         let query =
             probe.failures().take(50).map(|case| bench.cases.all[case].text()).collect::<Vec<_>>().join("\n");
-        let (known, library) = self.round.library.evidence(&query, room / 4)?;
+        // Entries may come from other data, other repos or a person's hand. `solve` has no held-out test to spoil.
+        let secret = |texts: &[String]| match self.solving {
+            Some(_) => Default::default(),
+            None => self.round.validator.quoting_held_out(texts),
+        };
+        let harness = &step.parent.version.harness.files;
+        let (known, library) = self.round.library.evidence(&query, room / 4, harness, secret)?;
         let _ = write!(evidence.digest, "\n{known}");
         evidence.files.extend(library);
         evidence.files.put("summary.md", &evidence.digest);

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     cell::LazyCell,
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ops::Range,
 };
 
@@ -153,4 +153,23 @@ pub fn quotes(cases: &Cases, threshold: f64, shared: bool, text: &str) -> Vec<Ra
     let mut ranges: Vec<_> = ranges.into_iter().collect();
     ranges.sort_by_key(|range| range.start);
     ranges
+}
+
+/// All texts share one pass over the cases. A pass finds a case in a few places only, so it is repeated on the rest.
+pub fn quoting_held_out(cases: &Cases, threshold: f64, texts: &[String]) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    while found.len() < texts.len() {
+        let (mut joined, mut starts) = (String::new(), Vec::new());
+        for (place, text) in texts.iter().enumerate().filter(|(place, _)| !found.contains(place)) {
+            starts.push((joined.len(), place));
+            joined.extend([text, "\n"]);
+        }
+        let ranges = quotes(cases, threshold, true, &joined);
+        if ranges.is_empty() {
+            break;
+        }
+        let middles = ranges.iter().map(|range| range.start.midpoint(range.end));
+        found.extend(middles.map(|middle| starts[starts.partition_point(|start| start.0 <= middle) - 1].1));
+    }
+    found
 }

@@ -12,7 +12,7 @@ mod size;
 mod staged;
 mod words;
 
-use std::{cell::OnceCell, ops::Range};
+use std::{cell::OnceCell, collections::BTreeSet, ops::Range};
 
 pub use findings::{Findings, Rule, Violation};
 use protected::Protection;
@@ -160,6 +160,11 @@ impl<'a> Validator<'a> {
         let Some(cases) = self.cases else { return text.into() };
         let shared = *self.shares_text.get_or_init(|| self.project.shares_text());
         secrets::strike(&text, &copies::quotes(cases, self.threshold(), shared, &text), "[case text]").into()
+    }
+
+    /// The places of those `texts` that repeat a held-out case.
+    pub fn quoting_held_out(&self, texts: &[String]) -> BTreeSet<usize> {
+        self.cases.map(|cases| copies::quoting_held_out(cases, self.threshold(), texts)).unwrap_or_default()
     }
 
     fn threshold(&self) -> f64 {

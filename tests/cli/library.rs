@@ -107,12 +107,43 @@ fn search_ranks_in_english_and_chinese_and_editors_get_a_bounded_part() {
 }
 
 #[test]
+fn editors_can_copy_from_every_entry_but_see_no_held_out_case() {
+    let (lab, other) = (Labelling::new(), project());
+    let (secret, open) =
+        ("the boiler hisses and the cellar smells of gas", "a neighbour parks across my gate daily");
+    let rows = Labelling::rows(40).into_iter().map(|(text, label)| format!("{text},{label},train\n"));
+    let rows: String = rows.collect();
+    lab.write("labels.csv", format!("text,label,split\n{rows}{open},routine,train\n{secret},urgent,test\n"));
+    let prompt = lab.read("prompt.md");
+    for number in 0..30 {
+        entry(&other, &format!("quotes{number}"), "", &format!("Mind reports like: {secret}."));
+        for (id, line) in [("holds", secret), ("sound", open)] {
+            entry(&other, &format!("{id}{number}"), "", "Give an example.");
+            other.write(
+                format!("{LIBRARY}/{id}{number}/harness/prompt.md.stored"),
+                format!("{prompt}{line}\n"),
+            );
+        }
+    }
+    lab.set("data", "holdout_column", r#""split""#).set("library", "include", &format!("{:?}", other.dir));
+    lab.commit("Include a library");
+    lab.editor(
+        r#"[ $HARNESS_ROLE = dom ] || exit 0
+        add Rules "Urgent: smoke"; cd "$HARNESS_EVIDENCE"
+        echo Saw $(grep -c boiler) $(grep -rl boiler . | wc -l) $(grep -rl neighbour library | wc -l) files."#,
+    );
+    lab.harness(&["propose"]).exits(0);
+    let said = lab.git(&["log", "-1", "--format=%B", "harness/dom1"]);
+    assert!(said.contains("Saw 0 0 30 files"), "{said}");
+}
+
+#[test]
 fn hand_written_and_included_entries_are_read() {
     let (repo, other) = (project(), project());
     repo.write(format!("{LIBRARY}/plain/EXPERIENCE.md"), "Ask before deleting.");
     repo.write(
         format!("{LIBRARY}/saved/EXPERIENCE.md"),
-        "\u{FEFF}---\r\nround: 4\r\nby: us\r\n---\r\n# From Windows\r\n",
+        "\u{FEFF}--- \r\nround: 4\r\nby: us\r\n--- \r\n# From Windows\r\n",
     );
     entry(&repo, "typo", "round: [", "Still worth reading.");
     entry(&other, "theirs", "", "Keep it short.");

@@ -138,7 +138,7 @@ fn show(ui: &Ui, library: &Library, entry: &Entry, path: Option<String>) -> Resu
     let uses = library.uses(entry);
     ui.show(&Shown { listed: Listed { entry, uses, score: None }, files: &paths }, || {
         let remarks = [
-            entry.problem.as_ref().map(|problem| format!("Its front matter cannot be read: {problem}")),
+            entry.problem.as_ref().map(|problem| format!("All of it is read as the lesson, since {problem}")),
             Some(format!(
                 "Used for {}, of which {} helped.",
                 text::count(uses.used, "candidate"),
