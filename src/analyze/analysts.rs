@@ -17,6 +17,7 @@ use crate::{
     editor::{self, Edited, Editor, Job},
     harness::Component,
     record::{Files, Role},
+    score::json_in,
     services::Services,
 };
 
@@ -112,16 +113,8 @@ impl Claim {
 
 /// The last object in `said` that lists causes.
 fn claims(said: &str) -> Option<Vec<Claim>> {
-    #[derive(Deserialize)]
-    struct Answer {
-        causes: Vec<Claim>,
-    }
-    said.rmatch_indices("\"causes\"").take(8).find_map(|(key, _)| {
-        let start = said[..key].rfind('{')?;
-        Answer::deserialize(&mut serde_json::Deserializer::from_str(&said[start..]))
-            .ok()
-            .map(|answer| answer.causes)
-    })
+    let listed = |answer: &Value| Vec::deserialize(&answer["causes"]).ok();
+    listed(&json_in(said, |answer| listed(answer).is_some()).ok()?.0)
 }
 
 async fn ask(editor: &Editor, mission: &str, evidence: &Files) -> Result<Option<Vec<Claim>>> {

@@ -79,8 +79,7 @@ pub(super) fn find(trace: &Trace) -> BTreeMap<Tag, Vec<usize>> {
                 continue;
             }
             if let Some(error) = error {
-                // Times, ports and line numbers differ between repeats of one error.
-                errors.entry(Digest::of([error.replace(char::is_numeric, "")])).or_default().push(number);
+                errors.entry(kind_of(error)).or_default().push(number);
             }
             for act in acts(call) {
                 match act {
@@ -138,6 +137,12 @@ fn error_of(call: &Call) -> Option<&str> {
         .filter(|result| call.failed || ERROR.is_match(&String::from_utf8_lossy(start(result))))
 }
 
+/// Times, ports, line numbers and ids differ between repeats of one error.
+fn kind_of(error: &str) -> Digest {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\b[0-9a-f]{6,}\b|[0-9]+"));
+    Digest::of([NUMBER.replace_all(error, "").as_bytes()])
+}
+
 fn has_invalid_arguments(call: &Call, error: Option<&str>) -> bool {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
@@ -178,7 +183,7 @@ fn acts(call: &Call) -> Vec<Act> {
     let script = script.and_then(Value::as_str).unwrap_or_default();
     let mut paths: Vec<&str> =
         PATCHED.captures_iter(script).map(|found| found.extract::<1>().1[0].trim()).collect();
-    if named(&["write", "edit", "replace", "create", "insert", "file_change"]) && script != "view" {
+    if named(&["write", "edit", "replace", "create", "insert", "patch"]) && script != "view" {
         let changes =
             call.arguments["changes"].as_array().into_iter().flatten().map(|change| &change["path"]);
         let path = argument(&["path", "file_path", "filePath", "filename", "file", "notebook_path"]);
@@ -200,6 +205,9 @@ fn shell_acts(script: &str) -> Vec<Act> {
             r"^(?:(?:cat|echo|printf)\b.*[^-=2]>>? *|.*\btee (?:-a )?|sed .*-i.* )([\w./~-]+)(?: *<<.*| *> */dev/null)?$",
         )
     });
+    // Codex reports a command inside the shell that ran it.
+    static WRAPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)\A\S*sh -l?c ['"](.*)['"]\z"#));
+    let script = WRAPPED.captures(script).map_or(script, |found| found.extract::<1>().1[0]);
     let mut acts = Vec::new();
     let mut lines = script.lines();
     while let Some(line) = lines.next() {
@@ -238,9 +246,12 @@ mod tests {
     #[test]
     fn an_edit_is_unverified_until_something_runs() {
         let shell = |command: &str| tags(&[("Bash", json!({ "command": command }), "")]);
-        for command in
-            ["cat > a.py <<'EOF'\nprint(1)\nEOF", "cat <<EOF > a.py\nx\nEOF", "sed -i 's/a/b/' a.py"]
-        {
+        for command in [
+            "cat > a.py <<'EOF'\nprint(1)\nEOF",
+            "cat <<EOF > a.py\nx\nEOF",
+            "sed -i 's/a/b/' a.py",
+            "/bin/bash -lc 'echo 1 > a'",
+        ] {
             assert_eq!(shell(command), [Tag::Unverified], "{command}");
         }
         for command in ["cat > a.py <<EOF\nx\nEOF\npython a.py", "echo 1 > a && ./test", "cat a 2> log", "ls"]

@@ -19,6 +19,7 @@ pub use grade::{Fault, Grade};
 pub use judge::Ask;
 pub use paired::{Comparison, Pair, fewest_changes};
 
+pub use reply::json_in;
 pub use scheme::Scheme;
 pub use tally::Tally;
 

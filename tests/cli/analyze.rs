@@ -62,6 +62,56 @@ fn tags_planted_faults_with_no_model_and_no_config() {
     repo.harness(&["analyze", "--no-model", "traces/notes.json"]).exits(2).says("not ATIF");
 }
 
+/// The events have the shapes that the pinned CLIs print and save.
+#[test]
+fn tags_the_logs_of_the_clis_and_skips_an_outage() {
+    let claude = |error: &str| {
+        let said = json!({ "content": [{ "type": "text", "text": error }] });
+        [
+            json!({ "type": "user", "message": { "content": "Fix it." } }),
+            json!({ "type": "assistant", "isApiErrorMessage": true, "message": said }),
+        ]
+    };
+    let saved = |payload: Value| json!({ "type": "response_item", "payload": payload });
+    let failing = |id: &str| {
+        let output = format!("Chunk ID: {id}\nProcess exited with code 2\nOutput:\nno rule");
+        [
+            saved(
+                json!({ "type": "function_call", "call_id": id, "name": "exec_command", "arguments": "{}" }),
+            ),
+            saved(json!({ "type": "function_call_output", "call_id": id, "output": output })),
+        ]
+    };
+    let error = json!({ "message": "Incomplete response returned, reason: max_output_tokens" });
+    let ended = json!({ "type": "event_msg", "payload": { "type": "task_complete", "error": error } });
+    let change =
+        json!({ "type": "item.completed", "item": { "type": "file_change", "changes": [{ "path": "a" }] } });
+    let cut = json!({ "sessionID": "s", "part": { "type": "step-finish", "reason": "length" } });
+    let broken_first = format!("{{\"steps\": NaN}}\n{}", atif("Fix it.", &[], "Done."));
+    let logs = [
+        ("limit", lines(claude("You've hit your 5-hour limit"))),
+        ("array", json!(claude("The response exceeded the 128000 output token maximum.")).to_string()),
+        ("rollout", lines(["eae7b8", "933b46", "5e51a9"].into_iter().flat_map(failing).chain([ended]))),
+        ("stream", lines(vec![change; 5])),
+        ("opencode", lines([cut])),
+        ("atif", broken_first),
+    ];
+    let (repo, mut args) = (Repo::new(), vec!["analyze", "--no-model"]);
+    for (name, log) in logs {
+        repo.write(name, log);
+        args.push(name);
+    }
+    let analysis = repo.json(&args);
+    assert_eq!((&analysis["traces"], &analysis["skipped"]), (&json!(5), &json!(2)));
+    let expected = [
+        ("cut-off output", 3),
+        ("finished without verifying", 1),
+        ("many edits of one file", 1),
+        ("repeated error", 1),
+    ];
+    assert_eq!(counts(&analysis), expected.into());
+}
+
 /// Words one cause in two ways, names a trace twice and one that it was never shown.
 fn analyst(request: &Request) -> Response {
     let mission = request.users().concat();

@@ -19,7 +19,10 @@ pub fn parse(log_text: &str) -> Log {
         let in_subagent = event["parent_tool_use_id"].is_string();
         match text(&event["type"]) {
             // The CLI words a provider's error as if the model had said it.
-            "assistant" if event["error"].is_string() || event["isApiErrorMessage"] == true => {}
+            "assistant" if event["error"].is_string() || event["isApiErrorMessage"] == true => {
+                let status = event["apiErrorStatus"].as_u64();
+                log.error = Some(Reported { status, message: content_text(&message["content"]) });
+            }
             "system" if event["subtype"] == "api_retry" => {
                 let message = format!("still reconnecting: {}", text(&event["error"]));
                 log.error = Some(Reported { status: event["error_status"].as_u64(), message });

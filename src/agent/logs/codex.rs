@@ -37,10 +37,9 @@ pub fn parse(log_text: &str) -> Log {
                 log.error = None;
                 log.trajectory.usage += usage(&event["usage"]);
             }
-            "turn.failed" | "error" => {
-                let message = text(&event.get("error").unwrap_or(&event)["message"]);
-                let status = STATUS.captures(message).and_then(|found| found[1].parse().ok());
-                log.error = Some(Reported { status, message: message.into() });
+            "turn.failed" | "error" => log.error = Some(reported(event.get("error").unwrap_or(&event))),
+            "event_msg" if payload["type"] == "task_complete" => {
+                log.error = payload["error"].is_object().then(|| reported(&payload["error"]));
             }
             "session_meta" => {
                 note(&mut log.trajectory.session, &payload["id"]);
@@ -55,6 +54,12 @@ pub fn parse(log_text: &str) -> Log {
         }
     }
     log
+}
+
+fn reported(error: &Value) -> Reported {
+    let message = text(&error["message"]);
+    let status = STATUS.captures(message).and_then(|found| found[1].parse().ok());
+    Reported { status, message: message.into() }
 }
 
 fn streamed_item(log: &mut Log, item: &Value) {

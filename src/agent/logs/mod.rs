@@ -5,7 +5,9 @@
 mod claude;
 mod codex;
 mod opencode;
+mod reported;
 
+use reported::Reported;
 use serde_json::Value;
 
 use crate::{
@@ -18,13 +20,6 @@ pub struct Log {
     pub trajectory: Trajectory,
     /// The error that the run ended in, or was still retrying.
     pub error: Option<Reported>,
-}
-
-#[derive(Debug)]
-pub struct Reported {
-    /// The provider's HTTP status.
-    pub status: Option<u64>,
-    pub message: String,
 }
 
 impl Log {
@@ -77,15 +72,15 @@ impl Log {
     }
 }
 
-/// The trajectory in a log of any of the CLIs, or `None` if `text` is no such log.
-pub fn read(text: &str) -> Option<Trajectory> {
+/// A log of any of the CLIs, or `None` if `text` is no such log.
+pub fn read(text: &str) -> Option<Log> {
     let agent = events(text).find_map(|event| match event["type"].as_str()? {
         "thread.started" | "item.completed" | "session_meta" | "response_item" => Some(AgentName::Codex),
         "assistant" | "user" if event["message"].is_object() => Some(AgentName::Claude),
         _ => event["sessionID"].is_string().then_some(AgentName::Opencode),
     });
-    let trajectory = Log::parse(agent.unwrap_or(AgentName::Opencode), text).trajectory;
-    (!trajectory.steps.is_empty()).then_some(trajectory)
+    let log = Log::parse(agent.unwrap_or(AgentName::Opencode), text);
+    (!log.trajectory.steps.is_empty() || log.error.is_some()).then_some(log)
 }
 
 fn events(text: &str) -> impl Iterator<Item = Value> {
@@ -174,7 +169,7 @@ mod tests {
             ),
         ];
         for log in logs {
-            let trajectory = read(&log).expect(&log);
+            let trajectory = read(&log).expect(&log).trajectory;
             let calls: Vec<_> = trajectory.calls().collect();
             assert!(calls.len() == 1 && calls[0].failed, "{log}");
             assert!(calls[0].arguments.to_string().contains("make"), "{log}");
@@ -191,7 +186,7 @@ mod tests {
     #[test]
     fn other_text_is_no_log() {
         for text in ["", "hello", "[1]", r#"{"type":"user"}"#, r#"{"messages":[{"role":"user"}]}"#] {
-            assert_eq!(read(text), None);
+            assert!(read(text).is_none());
         }
     }
 }

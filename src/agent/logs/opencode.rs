@@ -17,6 +17,9 @@ pub fn parse(log_text: &str) -> Log {
                     "user" => log.hear(Source::User, &content_text(&message["parts"])),
                     _ => list(&message["parts"]).iter().for_each(|part| add(&mut log, part)),
                 }
+                if let Some(error) = message["info"].get("error") {
+                    log.error = Some(reported(error));
+                }
             }
         }
         _ => {
@@ -24,15 +27,18 @@ pub fn parse(log_text: &str) -> Log {
                 note(&mut log.trajectory.session, &event["sessionID"]);
                 add(&mut log, &event["part"]);
                 if event["type"] == "error" {
-                    let (name, data) = (text(&event["error"]["name"]), &event["error"]["data"]);
-                    let message =
-                        format!("{name}: {} {}", text(&data["message"]), text(&data["responseBody"]));
-                    log.error = Some(Reported { status: data["statusCode"].as_u64(), message });
+                    log.error = Some(reported(&event["error"]));
                 }
             }
         }
     }
     log
+}
+
+fn reported(error: &Value) -> Reported {
+    let (name, data) = (text(&error["name"]), &error["data"]);
+    let message = format!("{name}: {} {}", text(&data["message"]), text(&data["responseBody"]));
+    Reported { status: data["statusCode"].as_u64(), message }
 }
 
 fn add(log: &mut Log, part: &Value) {
@@ -49,8 +55,9 @@ fn add(log: &mut Log, part: &Value) {
             log.step().calls.push(Call { result, failed, ..call });
         }
         "step-finish" => {
-            // An error that a further step follows was recovered from.
-            log.error = None;
+            // An error that a further step follows was recovered from. A cut-off reply comes with none.
+            let cut_off = || Reported { status: None, message: "it reached the output token maximum".into() };
+            log.error = (part["reason"] == "length").then(cut_off);
             let (tokens, cache) = (&part["tokens"], &part["tokens"]["cache"]);
             log.trajectory.usage += Usage {
                 input: total([&tokens["input"], &cache["read"], &cache["write"]]),

@@ -13,6 +13,9 @@ use serde_json::Value;
 use super::{MAX_BYTES, Traces, atif, is_record, is_run, langsmith};
 use crate::base::{AtPath, Error, Result};
 
+/// A broken first line must not cost the whole file.
+const SAMPLED_LINES: usize = 5;
+
 struct Line {
     number: usize,
     offset: u64,
@@ -45,9 +48,13 @@ fn parse<T: serde::de::DeserializeOwned>(id: &str, bytes: &[u8]) -> Result<T> {
 
 /// None if the file is of another kind.
 pub fn read(name: &str, path: &Path) -> Result<Option<Traces>> {
-    let start = lines(path)?.take(2).collect::<Result<Vec<_>>>()?;
-    let [first, _] = &start[..] else { return Ok(None) };
-    let Some(first) = parse::<Value>(name, &first.bytes).ok().filter(is_record) else { return Ok(None) };
+    let start = lines(path)?.take(SAMPLED_LINES).collect::<Result<Vec<_>>>()?;
+    // The first line of an indented document closes nothing.
+    if start.len() < 2 || !start[0].bytes.trim_ascii().ends_with(b"}") {
+        return Ok(None);
+    }
+    let first = start.iter().find_map(|line| parse::<Value>(name, &line.bytes).ok());
+    let Some(first) = first.filter(is_record) else { return Ok(None) };
     let name = name.to_owned();
     if is_run(&first) {
         return runs(name, path).map(Some);

@@ -15,10 +15,11 @@ use walkdir::WalkDir;
 
 use super::Trace;
 use crate::{
-    agent::logs,
+    agent::logs::{self, Log},
     base::{AtPath, Error, Result, text},
     cases::Cases,
     executor::harbor::Trial,
+    model::Cause,
     record::{Digest, Failure, Source, Split, Trajectory},
 };
 
@@ -92,7 +93,7 @@ fn file(name: &str, path: &Path) -> Result<Traces> {
     if let Some(traces) = lines::read(name, path)? {
         return Ok(traces);
     }
-    let text = whole(path)?;
+    let mut text = whole(path)?;
     let document = serde_json::from_str::<Value>(&text);
     let problem = match document {
         Ok(Value::Array(records)) if records.first().is_some_and(is_record) => {
@@ -102,11 +103,29 @@ fn file(name: &str, path: &Path) -> Result<Traces> {
         Ok(mut page) if is_record(&page["runs"][0]) => {
             return Ok(records_of(name, Vec::deserialize(page["runs"].take()).unwrap_or_default()));
         }
-        Ok(_) => "not ATIF, a LangSmith export or an agent CLI's log".into(),
+        Ok(other) => {
+            // Claude Code's `--output-format json --verbose` is its stream as one array.
+            if let Value::Array(events) = other {
+                text = events.iter().map(|event| format!("{event}\n")).collect();
+            }
+            "not ATIF, a LangSmith export or an agent CLI's log".into()
+        }
         Err(error) => format!("not JSON or an agent CLI's log ({error})"),
     };
-    let trajectory = logs::read(&text).ok_or_else(|| Error::input(format!("{name}: {problem}")))?;
-    Ok(one(Ok(Trace { id: name.into(), trajectory, ..Trace::default() })))
+    let log = logs::read(&text).ok_or_else(|| Error::input(format!("{name}: {problem}")))?;
+    Ok(one(session(name, log)))
+}
+
+/// A session that ended in an outage or a usage limit says nothing about the harness, so it is no trace.
+fn session(name: &str, Log { mut trajectory, error }: Log) -> Result<Trace> {
+    if let Some(error) = error {
+        trajectory.failure = Some(match error.cause() {
+            Cause::Failed(failure) => failure,
+            Cause::Rejected => Failure::Crashed,
+            _ => return Err(Error::input(format!("{name}: unavailable: {}", error.message))),
+        });
+    }
+    Ok(Trace { id: name.into(), trajectory, ..Trace::default() })
 }
 
 fn whole(path: &Path) -> Result<String> {

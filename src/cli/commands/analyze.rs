@@ -18,14 +18,15 @@ use crate::{
 /// Find and rank the causes of failure in traces. Changes no harness
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file or folder of ATIF traces, Harbor jobs, LangSmith exports, or logs of Claude Code, Codex or OpenCode
+    /// Files or folders of ATIF traces, Harbor jobs, LangSmith exports, or logs of Claude Code, Codex or OpenCode
     /// [default: a probe of the training cases]
-    path: Option<PathBuf>,
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// Ask no analyst: only tag what can be seen mechanically
     #[arg(long)]
     no_model: bool,
     /// The version to probe, by label or git revision
-    #[arg(long, value_name = "REV", default_value = "HEAD", conflicts_with = "path")]
+    #[arg(long, value_name = "REV", default_value = "HEAD", conflicts_with = "paths")]
     of: String,
     /// Where to save the analysis [default: in the git directory]
     #[arg(long, value_name = "FILE")]
@@ -41,18 +42,20 @@ struct Saved<'a> {
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     // Other people's traces can be tagged where there is no harness at all.
-    let needs_project = args.path.is_none() || !args.no_model || Config::find_root(&ui.folder()?).is_ok();
+    let needs_project = args.paths.is_empty() || !args.no_model || Config::find_root(&ui.folder()?).is_ok();
     let services = needs_project.then(|| ui.services()).transpose()?;
     let editor = services.as_ref().filter(|_| !args.no_model).map(Editor::new).transpose()?;
-    let analysis = match (&services, &args.path) {
-        (None, path) => analyze::tag(sources::read(&path.clone().unwrap_or_default())?).await?,
-        (Some(services), Some(path)) => {
+    let outside = args.paths.iter().map(|path| sources::read(path)).collect::<Result<Vec<_>>>()?;
+    let outside = outside.into_iter().flatten();
+    let analysis = match &services {
+        None => analyze::tag(outside).await?,
+        Some(services) if !args.paths.is_empty() => {
             let config = &services.project.config;
             let cases = config.data.sources().next().map(|_| Cases::load(&services.project)).transpose()?;
-            let traces = sources::without_held_out(sources::read(path)?, cases.as_ref());
+            let traces = sources::without_held_out(outside, cases.as_ref());
             analyze::explain(services, editor.as_ref(), traces, config.round.evidence_chars).await?
         }
-        (Some(services), None) => {
+        Some(services) => {
             let bench = Bench::new(services)?;
             let round = Round::new(&bench)?;
             let probe = round.probe(&round.history.named(&args.of)?, Part::Train, None).await?;
@@ -67,12 +70,13 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     }
     if analysis.traces == 0 {
         return Err(Error::input("there is no trace to analyse")
-            .hint("give ATIF files, a Harbor job's folder, a LangSmith export or an agent CLI's log"));
+            .hint("give ATIF files, a Harbor job's folder, a LangSmith export or an agent CLI's log; `opencode export` writes OpenCode's"));
     }
     let name = format!("analyses/{}.json", Digest::of_json(&analysis).short());
     let file = args.out.or(services.map(|services| services.project.repo.state_dir().join(name)));
     file.iter().try_for_each(|file| analysis.save(file))?;
-    let next = file.as_ref().map(|file| format!("\nNext: `git harness propose --from {}`", file.display()));
+    let quoted = file.as_ref().and_then(|file| shlex::try_quote(file.to_str()?).ok());
+    let next = quoted.map(|file| format!("\nNext: `git harness propose --from {file}`"));
     ui.show(&Saved { analysis: &analysis, file }, || analysis.render() + &next.unwrap_or_default());
     Ok(())
 }
