@@ -13,7 +13,7 @@ pub use trial::Trial;
 
 use super::{Attempts, Job, store::Store};
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, front_matter, text},
     cases::{
         Case,
         tasks::{SETTINGS, Start},
@@ -183,10 +183,9 @@ impl HarborExecutor {
         let mut guidance = layout.always_on(&rest);
         for (path, file) in layout.files(&rest, Component::Skills) {
             if path.ends_with("SKILL.md") {
-                let text = file.text();
-                let purpose =
-                    text.lines().find_map(|line| line.strip_prefix("description:")).unwrap_or_default();
-                let _ = write!(guidance, "\nA skill, to read when it applies: {path}.{purpose}");
+                let fields: Value = front_matter::split(&file.text()).unwrap_or_default().0;
+                let purpose = text::line(fields["description"].as_str().unwrap_or_default(), usize::MAX);
+                let _ = write!(guidance, "\nA skill, to read when it applies: {path}. {purpose}");
             }
         }
         guidance.trim().into()
