@@ -56,6 +56,23 @@ def ablate(lab_folder, seeds):
             "good_rules_called_harmful": sum(wrongly), "mean_calls": mean(calls), "most_calls": max(calls)}
 
 
+def ablate_winner(lab_folder, seeds):
+    """What is left to gain after a round by dropping the winner's harmful edits, and at what cost."""
+    Lab, _ = load(lab_folder)
+    runs = []
+    for seed in seeds:
+        with Lab(seed=seed) as lab:
+            if lab.harness("run")["verdict"] != "adopted":
+                continue
+            before, calls = lab.true_f1(), lab.stats()["calls"]
+            if branch := lab.harness("ablate", "HEAD", "--apply")["branch"]:
+                lab.git("merge", "-q", branch)
+            runs.append((lab.true_f1() - before, calls, lab.stats()["calls"] - calls, bool(branch)))
+    gained, round_calls, calls, dropped = zip(*runs)
+    return {"seeds": len(runs), "dropped_an_edit": sum(dropped), "mean_f1_gained": mean(gained),
+            "mean_round_calls": mean(round_calls), "mean_calls": mean(calls)}
+
+
 def trim(lab_folder, seeds, scattered=False):
     """The starting prompt and twelve good rules, at its end or scattered through its filler."""
     Lab, world = load(lab_folder)
@@ -165,4 +182,4 @@ def library_search(_lab_folder=None, _seeds=None, entries=1000):
         return {"entries": entries, "first": found[0]["id"], **cost}
 
 
-FIGURES = [ablate, trim, trim_scattered, suspects, analyze, library_search]
+FIGURES = [ablate, ablate_winner, trim, trim_scattered, suspects, analyze, library_search]

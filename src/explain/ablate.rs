@@ -1,5 +1,7 @@
 //! `ablate`: each edit's own effect, and a candidate without the harmful ones.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -154,7 +156,9 @@ fn written(edit: &Edit, version: &Version) -> Vec<Digest> {
     let Some(file) = version.harness.files.get(&edit.path) else { return Vec::new() };
     let text = file.text();
     let lines = text.lines().skip(edit.line - 1).take(edit.added.trim_end().lines().count());
-    lines.filter(|line| !line.trim().is_empty()).map(|line| line_key(&edit.path, line)).collect()
+    // A line that only lies inside a changed block did not cause its effect.
+    let had: HashSet<&str> = edit.removed.lines().map(str::trim).chain([""]).collect();
+    lines.filter(|line| !had.contains(line.trim())).map(|line| line_key(&edit.path, line)).collect()
 }
 
 /// None when there is nothing to drop, or nothing to keep.

@@ -45,6 +45,15 @@ fn ablate_finds_the_harmful_rule_and_drops_it() {
 }
 
 #[test]
+fn a_line_inside_a_changed_block_gets_no_effect_of_its_own() {
+    let lab = Labelling::new();
+    lab.write("prompt.md", format!("{PROMPT}\n```json\n{{}}\n```\n")).commit("Add an example");
+    lab.write("prompt.md", format!("{PROMPT}\n{{}}\n")).commit("Take its fence off");
+    lab.harness(&["ablate", "HEAD"]).exits(0);
+    assert_eq!(blamed(&lab, "{}")["effects"], json!([]));
+}
+
+#[test]
 fn ablate_splits_chinese_prose_and_blames_no_edit_for_noise() {
     let lab = Labelling::with(Repo::new(), |request| {
         let (prompt, text) = (request.system(), request.user());

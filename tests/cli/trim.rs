@@ -64,6 +64,23 @@ fn trims_chinese_prose_by_the_sentence() {
 }
 
 #[test]
+fn a_rule_that_no_case_needs_stays_if_it_is_worded_like_those_that_one_does() {
+    let lab = Labelling::with(Repo::new(), |request| {
+        let applies = |word: &&str| request.system().contains(word) && request.user().contains(word);
+        let urgent = ["fire", "flood", "smoke"].iter().any(applies);
+        Response::text(json!({ "label": if urgent { "urgent" } else { "routine" } }).to_string())
+    });
+    let rules =
+        ["fire", "flood", "asbestos", "smoke"].map(|word| format!("- 凡提到 {word} 的，一律加急处理。\n"));
+    let customs: Vec<String> = filler(200).split_inclusive('\n').map(String::from).collect();
+    let mixed = customs.chunks(50).zip(&rules).map(|(customs, rule)| customs.concat() + rule);
+    lab.write("prompt.md", format!("Label the report.\n{}", mixed.collect::<String>())).commit("Grow");
+    assert_eq!(lab.json(&["trim"])["verdict"], "review");
+    let trimmed = lab.git(&["show", "harness/trim1:prompt.md"]);
+    assert!(trimmed.contains("asbestos") && trimmed.lines().count() < 20, "{trimmed}");
+}
+
+#[test]
 fn a_candidate_that_loses_held_out_cases_is_withdrawn() {
     let lab = Labelling::new();
     let header = "text,label,split\n".to_owned();

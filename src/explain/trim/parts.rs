@@ -1,7 +1,7 @@
 //! A harness as a row of parts that can be taken out: pieces of the always-on text, whole skills and subagents.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     ops::Range,
     sync::LazyLock,
 };
@@ -24,6 +24,10 @@ const NEW_PARAGRAPH: usize = 8;
 const NEW_PIECE: usize = 9;
 /// Shorter text, such as "Example:", is repeated for good reasons.
 const LEAST_DUPLICATE_TERMS: usize = 4;
+
+/// A term marks the text that stays if so many of its pieces hold it, at so many times the rate of those that go.
+const MARK_PIECES: usize = 3;
+const MARK_RATE: usize = 5;
 
 /// Places in the row of parts.
 pub type Group = BTreeSet<usize>;
@@ -167,6 +171,28 @@ impl Parts {
         };
         let join = |cut: &[usize]| units[cut[0]..cut[1]].iter().flatten().copied().collect::<Group>();
         cuts.windows(2).map(join).filter(|group| !group.is_empty()).collect()
+    }
+
+    /// The pieces of `gone` that are worded like those that have to stay. Rules tend to share their wording, so
+    /// such a piece is likely a rule that no training case happens to need.
+    pub fn lookalikes(&self, gone: &Group) -> Group {
+        let terms = |&part: &usize| text::terms(&self.list[part].text).into_iter().collect::<HashSet<_>>();
+        let holders = |group: &Group| {
+            let mut holders = HashMap::<String, usize>::new();
+            group.iter().flat_map(terms).for_each(|term| *holders.entry(term).or_default() += 1);
+            holders
+        };
+        let (kept, gone) = (&self.removable() - gone, gone - &self.duplicates(gone));
+        let (in_kept, in_gone) = (holders(&kept), holders(&gone));
+        let is_mark = |term: &&String| {
+            let held = in_kept.get(*term).copied().unwrap_or_default();
+            held >= MARK_PIECES && held * gone.len() >= MARK_RATE * in_gone[*term] * kept.len()
+        };
+        let is_alike = |part: &usize| {
+            let terms = terms(part);
+            terms.iter().filter(is_mark).count() * 2 > terms.len()
+        };
+        gone.iter().copied().filter(is_alike).collect()
     }
 
     /// The pieces that repeat an earlier one that stays, but for their list marks, case and punctuation.

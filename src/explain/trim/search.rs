@@ -57,7 +57,8 @@ impl Search<'_> {
             }
             // Beyond the next whole pass, half of what is left stays for repairs.
             let reserve = if self.left() > 2 * cases.len() { self.left().midpoint(cases.len()) } else { 0 };
-            let next = self.remove([&found.gone & idle, &found.gone - idle], witnesses, reserve).await?;
+            let mut next = self.remove([&found.gone & idle, &found.gone - idle], witnesses, reserve).await?;
+            next.gone = &next.gone - &self.parts.lookalikes(&next.gone);
             // Without room for another pass, the held-out cases have the last word.
             let is_last = self.left() < cases.len() || next.gone == found.gone;
             found = Found { cut_short: found.cut_short || next.cut_short || is_last, ..next };
