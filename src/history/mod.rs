@@ -82,11 +82,20 @@ impl<'a> History<'a> {
             .notes()?
             .mentioning::<Measurement>(label)
             .rfind(|noted| noted.record.label.as_deref() == Some(label));
-        let remote = repo.resolve(&format!("refs/remotes/origin/{}", self.branch_name(label)));
+        let branch = self.branch_name(label);
+        let remote = repo.resolve(&format!("refs/remotes/origin/{branch}")).or_else(|| {
+            let all = repo.references("refs/remotes/").ok()?;
+            Some(all.iter().find(|(name, _)| name.split_once('/').is_some_and(|(_, name)| name == branch))?.1)
+        });
+        // As the tables of `status` and `log` name them.
+        if let Some(start) = (name == "base").then(|| self.last_run()).transpose()?.flatten() {
+            return Ok(start.commit);
+        }
         // After a squash merge, a fresh clone has no other commit that holds it.
         let merged = || {
             let log = self.log(repo.head().ok()?, usize::MAX).ok()?;
-            log.into_iter().rfind(|entry| entry.label.as_deref() == Some(label)).map(|entry| entry.commit)
+            let is_it = |entry: &Logged| entry.label.as_deref() == Some(label) || name == "first";
+            log.into_iter().rfind(is_it).map(|entry| entry.commit)
         };
         remote
             .or(noted.map(|noted| noted.commit).filter(|&commit| repo.has_commit(commit)))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Close, Conditions, Fate, History, Label, Logged, Look, Measurement, Noted, Notes, Part, Proposal, Pull,
-    Spend, Start, Verdict, Version,
+    Close, Conditions, Fate, History, Label, Logged, Look, Measurement, Message, Noted, Notes, Part,
+    Proposal, Pull, Spend, Start, Verdict, Version,
 };
 use crate::{
     base::Result,
@@ -205,6 +205,15 @@ impl History<'_> {
         self.summarise(&[("base".into(), origin), (version.label.clone(), version.commit)], close)
     }
 
+    /// A candidate's reasons, which its adoption repeats.
+    fn reasons(&self, commit: Oid) -> Option<String> {
+        let commit = self.repo().commit(commit).ok()?;
+        match self.adoption(&commit) {
+            Some(_) => Some(Message::parse(&commit.message).body),
+            None => self.candidate(commit.id).map(|candidate| candidate.reasons),
+        }
+    }
+
     fn summarise(&self, versions: &[(String, Oid)], close: Option<Noted<Close>>) -> Result<Summary> {
         let notes = self.notes()?;
         let mut summary = Summary::default();
@@ -245,8 +254,7 @@ impl History<'_> {
             });
             like = like.or(train.as_ref().map(|train| train.conditions.clone()));
             let branch = (!is_base && self.tip(label)?.is_some()).then(|| self.branch_name(label));
-            let reasons =
-                (!is_base).then(|| self.candidate(*commit)).flatten().map(|candidate| candidate.reasons);
+            let reasons = (!is_base).then(|| self.reasons(*commit)).flatten();
             summary.versions.insert(
                 0,
                 VersionSummary { label: label.clone(), branch, commit: *commit, reasons, train, holdout },

@@ -87,9 +87,12 @@ impl Round<'_> {
         let (history, repo) = (&self.history, self.history.repo());
         let mut groups = Vec::new();
         let mut add = |label: &str, reasons: &str, edits: Vec<Edit>| {
-            let diff: String = edits
-                .iter()
-                .map(|edit| format!("@@ {}:{} {}\n{}", edit.path, edit.line, edit.section, edit.diff()))
+            let sections = edits.chunk_by(|a, b| (&a.path, &a.section) == (&b.path, &b.section));
+            let diff: String = sections
+                .map(|edits| {
+                    let (first, lines) = (&edits[0], edits.iter().map(Edit::diff).collect::<String>());
+                    format!("@@ {}:{} {}\n{lines}", first.path, first.line, first.section)
+                })
                 .collect();
             let [reasons, diff] = [reasons, &diff].map(|text| self.validator.scrub(text));
             groups.extend((!edits.is_empty()).then(|| Reasoned { label: label.into(), reasons, diff }));

@@ -181,3 +181,19 @@ fn a_rounds_cost_covers_all_of_its_commands() {
         json!([lab.mock.requests().len(), 3])
     );
 }
+
+#[test]
+fn show_takes_the_names_in_our_tables_and_gives_the_figures_that_there_are() {
+    let lab = Labelling::new();
+    let start = lab.git(&["rev-parse", "HEAD"]);
+    lab.json(&["probe", "--split", "holdout"]);
+    assert!(!lab.harness(&["show"]).exits(0).says("HEAD, held out").stdout.contains("base"));
+    lab.json(&["run"]);
+    lab.harness(&["show"]).exits(0).says("HEAD, held out").says("base, held out").says("Water damage");
+    for name in ["base", "first"] {
+        assert_eq!(lab.json(&["show", name])["commit"], start);
+    }
+    lab.harness(&["diff", "base", "agg1"]).exits(0).says("+Urgent: smoke");
+    lab.json(&["revert", "first"]);
+    assert_eq!(lab.read("prompt.md"), PROMPT);
+}

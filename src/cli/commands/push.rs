@@ -29,7 +29,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let (sent, remote) = (share.push()?, &share.remote.name);
     ui.show(&sent, || {
         let notes = sent.refs.contains_key(NOTES_REF);
-        let refs = text::count(sent.refs.len() - usize::from(notes), "ref");
+        let refs = sent.refs.len() - usize::from(notes);
+        let parts = [(refs > 0).then(|| text::count(refs, "ref")), notes.then(|| "the notes".into())];
         let renamed = sent
             .renamed
             .iter()
@@ -37,8 +38,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         match sent.refs.is_empty() {
             true => format!("{remote} has it all already."),
             false => format!(
-                "Pushed {refs}{} to {remote}.{}",
-                if notes { " and the notes" } else { "" },
+                "Pushed {} to {remote}.{}",
+                parts.into_iter().flatten().collect::<Vec<_>>().join(" and "),
                 renamed.collect::<String>()
             ),
         }

@@ -46,9 +46,13 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let project = ui.project()?;
     let history = History::new(&project);
     let version = history.named(&args.label)?;
-    let summary = history.summary_of(&version)?;
-    let [base, own] = [0, summary.versions.len() - 1].map(|place| &summary.versions[place]);
-    let diff = diff::unified(&project.harness_at(base.commit)?.files, &version.harness.files);
+    let mut summary = history.summary_of(&version)?;
+    let diff = diff::unified(&project.harness_at(summary.versions[0].commit)?.files, &version.harness.files);
+    // A version that changes nothing, or the oldest in this clone, has no base beside it.
+    if diff.is_empty() {
+        summary.versions.drain(..summary.versions.len() - 1);
+    }
+    let own = &summary.versions[summary.versions.len() - 1];
     let shown = Shown { version: own, comparison: history.notes()?.look(version.harness.digest), diff };
     ui.warn_of(&*history.notes()?);
     ui.show(&shown, || {
@@ -59,7 +63,11 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         if own.train.is_none() && own.holdout.is_none() {
             let _ = writeln!(text, "No figures here: `git harness probe {}` measures it, and `git harness fetch` gets your team's.", args.label);
         } else {
-            let _ = write!(text, "{}", report::run::versions(&summary));
+            let versions = summary.versions.iter();
+            let train = versions.clone().filter(|_| own.train.is_some()).map(|one| (one.label.clone(), &one.train));
+            let held_out = versions.filter(|_| own.holdout.is_some()).map(|one| (format!("{}, held out", one.label), &one.holdout));
+            let rows = train.chain(held_out).filter_map(|(name, probe)| Some((name, Some(probe.as_ref()?))));
+            let _ = write!(text, "{}", report::run::probes("version", rows));
             let comparison = shown.comparison.as_ref().map(report::run::comparison);
             text.extend(report::run::remarks(&summary).into_iter().chain(comparison).map(|line| line + "\n"));
         }
