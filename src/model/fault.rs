@@ -40,10 +40,12 @@ const QUOTA: &[&str] = &[
     "billing_",
     "spend_limit",
     "api usage limits",
-    "perday",
+    "per day",
+    "per-day",
+    "used all available credits",
     "per day",
 ];
-const KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error"];
+const KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error", "incorrect api key"];
 const TOO_LONG: &[&str] = &[
     "context_length",
     "context length",
@@ -53,6 +55,10 @@ const TOO_LONG: &[&str] = &[
     "context limit",
     "prompt is too long",
     "input is too long",
+    "maximum prompt length",
+    "reduce the length of the messages",
+    "exceeded model token limit",
+    "tokens exceed the configured limit",
     "maximum number of tokens allowed",
     "maximum model length",
     "string_above_max_length",
@@ -143,6 +149,10 @@ mod tests {
             (400, "prompt is too long: 210000 tokens", too_long),
             (400, r#"{"error":{"type":"exceed_context_size_error"}}"#, too_long),
             (400, "library/tiny does not support tools", Cause::NoTools),
+            (400, "Incorrect API key provided: ab***cd", Cause::Key),
+            (429, "Your team has either used all available credits or reached its limit", Cause::Quota),
+            (429, "Rate limit exceeded: free-models-per-day", Cause::Quota),
+            (400, "This model's maximum prompt length is 131072", too_long),
             (400, "unknown parameter", Cause::Rejected),
             (529, "overloaded_error", Cause::Outage),
         ];

@@ -323,3 +323,55 @@ fn processes_share_the_cache_and_rebuild_it() {
     assert_whole(&project.json(PROBE));
     assert_eq!(project.mock.requests().len(), before);
 }
+
+/// A loopback server whose certificate comes from `ca.pem`, made for the test. It passes all on to the mock.
+#[allow(deprecated)]
+fn behind_a_private_ca(project: &Labelling) -> String {
+    use std::{
+        io::{Read, Write},
+        net::{TcpListener, TcpStream},
+    };
+
+    use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+    let make = "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+        $new -subj /CN=ca -keyout ca.key -out ca.pem &&
+        $new -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \\
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    project.run("sh", &["-c", make]).exits(0);
+    let chain = vec![CertificateDer::from_pem_file(project.dir.join("server.pem")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(project.dir.join("server.key")).unwrap();
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let config =
+        Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let (listener, mock) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), project.mock.url().replace("http://", ""));
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let relay = move |client: TcpStream| -> std::io::Result<()> {
+        let mut mock = TcpStream::connect(&mock)?;
+        [&client, &mock].iter().try_for_each(|end| end.set_read_timeout(Some(Duration::from_millis(2))))?;
+        let mut client =
+            rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), client);
+        let pass = |from: &mut dyn Read, to: &mut dyn Write| {
+            let mut bytes = [0; 4096];
+            match from.read(&mut bytes) {
+                Err(error) => error.kind() == std::io::ErrorKind::WouldBlock,
+                Ok(count) => count > 0 && to.write_all(&bytes[..count]).is_ok(),
+            }
+        };
+        while pass(&mut client, &mut mock) && pass(&mut mock, &mut client) {}
+        Ok(())
+    };
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(relay(client))));
+    url
+}
+
+#[test]
+fn a_private_ca_is_trusted_only_when_named() {
+    let project = project(Labelling::answer);
+    let url = behind_a_private_ca(&project);
+    project.set("executor", "base_url", &format!("'{url}'")).set("executor", "concurrency", "1");
+    project.harness(PROBE).exits(3).says("ca_file");
+    assert!(project.mock.requests().is_empty());
+    assert_whole(&project.set("executor", "ca_file", "'ca.pem'").json(PROBE));
+}
