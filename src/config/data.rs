@@ -1,10 +1,12 @@
 //! `[data]`
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{List, require};
 use crate::base::Result;
+
+const DEFAULT_HOLDOUT: f64 = 0.4;
 
 /// The cases: labelled rows, or tasks for an agent.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -32,6 +34,10 @@ pub struct DataConfig {
     /// The sheet of a workbook, or the key of a JSON object, that holds the rows. Default: the only one that can.
     pub sheet: Option<String>,
     /// The share of the cases to hold out. With 0, every figure is fitted to the cases that it is taken on.
+    /// The name of a column or of a data file stands for `holdout_column` or `holdout_path`.
+    #[serde(rename = "holdout")]
+    written_holdout: Holdout,
+    #[serde(skip)]
     pub holdout: f64,
     /// A column that says `train` or `test`, instead of the share.
     pub holdout_column: Option<String>,
@@ -39,6 +45,13 @@ pub struct DataConfig {
     pub holdout_path: Option<String>,
     /// Let case text stand in commit messages, lessons and pull requests even if the data is not tracked.
     pub share_text: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a share such as 0.4, or the name of a column or file in quotes")]
+enum Holdout {
+    Share(f64),
+    Named(String),
 }
 
 impl Default for DataConfig {
@@ -53,7 +66,8 @@ impl Default for DataConfig {
             group: None,
             encoding: None,
             sheet: None,
-            holdout: 0.4,
+            written_holdout: Holdout::Share(DEFAULT_HOLDOUT),
+            holdout: DEFAULT_HOLDOUT,
             holdout_column: None,
             holdout_path: None,
             share_text: false,
@@ -65,6 +79,27 @@ impl DataConfig {
     /// The files and folders that hold answers, as written in the config. No editor may read or change them.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.path.iter().chain(&self.tasks).chain(&self.holdout_path).map(String::as_str)
+    }
+
+    /// Gives `holdout` the meaning that it was written with.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        match self.written_holdout.clone() {
+            Holdout::Share(share) => self.holdout = share,
+            Holdout::Named(name) => {
+                let is_share = name.trim_end_matches('%').parse::<f64>().is_ok();
+                require(
+                    !is_share,
+                    "[data] holdout is a number in quotes",
+                    "write a share such as holdout = 0.4",
+                )?;
+                let is_free = self.holdout_column.is_none() && self.holdout_path.is_none();
+                require(is_free, "[data] names the held-out cases twice", "keep one of the holdout keys")?;
+                let endings = [".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx"];
+                let is_file = endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
+                *(if is_file { &mut self.holdout_path } else { &mut self.holdout_column }) = Some(name);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn check(&self) -> Result<()> {

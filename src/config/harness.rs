@@ -13,7 +13,7 @@ use crate::base::Result;
 pub struct HarnessConfig {
     /// The system prompt. Always on.
     pub prompt: List<String>,
-    /// What the agent must never do. Always on.
+    /// What the agent must never do. Always on, but for an agent CLI's settings files, which count as plugins.
     pub guardrails: List<String>,
     /// What the agent should remember. Always on.
     pub memory: List<String>,

@@ -96,6 +96,7 @@ impl Config {
         config.root = root.to_owned();
         config.editor.inherit(&config.executor);
         config.harness.check()?;
+        config.data.settle()?;
         config.data.check()?;
         config.score.check()?;
         config.executor.check("executor")?;

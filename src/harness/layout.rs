@@ -1,6 +1,6 @@
 //! Which path is which component, and who may edit it.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Serialize;
@@ -11,6 +11,17 @@ use crate::{
     config::{Config, FILE_NAME, List, OWN_FOLDER},
     record::{File, Files, Role},
 };
+
+/// Where the agent CLIs keep permissions, hooks and MCP servers.
+pub const SETTINGS: &[&str] = &[
+    "**/settings.json",
+    "**/settings.local.json",
+    "**/hooks.json",
+    "**/{.mcp,mcp}.json",
+    "**/opencode.{json,jsonc}",
+    "**/.codex/{config.toml,rules}",
+    "**/.opencode/{plugin,plugins,tool,tools}",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -162,8 +173,13 @@ impl Layout {
         self.all.matches(path) && !self.is_reserved(path)
     }
 
+    /// A settings file among the guardrails is enforced by the agent, not read by the model, so it is a plugin.
     pub fn component(&self, path: &str) -> Option<Component> {
-        self.components.iter().find(|(_, paths)| paths.matches(path)).map(|(component, _)| *component)
+        static KNOWN: LazyLock<Paths> = LazyLock::new(|| Paths::new(SETTINGS).expect("the globs are valid"));
+        match self.components.iter().find(|(_, paths)| paths.matches(path))?.0 {
+            Component::Guardrails if KNOWN.matches(path) => Some(Component::Plugins),
+            component => Some(component),
+        }
     }
 
     /// The patterns that bind `role`, for telling an editor.

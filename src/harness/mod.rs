@@ -8,7 +8,7 @@ mod project;
 pub mod sections;
 
 pub use code::{Code, Export};
-pub use layout::{Component, Layout, Paths};
+pub use layout::{Component, Layout, Paths, SETTINGS};
 pub use project::Project;
 
 use crate::record::{Digest, Files};

@@ -4,22 +4,11 @@ use super::{Rule, Violation, form, size};
 use crate::{
     base::Result,
     config::HarnessConfig,
-    harness::{Component, Layout, Paths, diff::Edits},
+    harness::{Component, Layout, Paths, SETTINGS, diff::Edits},
     record::{Change, File, Mode, Role},
 };
 
-/// Where the agent CLIs keep permissions, hooks and MCP servers.
-const SETTINGS: &[&str] = &[
-    "**/settings.json",
-    "**/settings.local.json",
-    "**/hooks.json",
-    "**/{.mcp,mcp}.json",
-    "**/opencode.{json,jsonc}",
-    "**/.codex/{config.toml,rules}",
-    "**/.opencode/{plugin,plugins,tool,tools}",
-];
-
-/// The same, in the front matter of a skill or subagent.
+/// Permissions, hooks and MCP servers in the front matter of a skill or subagent.
 const SETTINGS_KEYS: &[&str] =
     &["allowed-tools", "disallowedTools", "hooks", "mcpServers", "permission", "permissionMode"];
 

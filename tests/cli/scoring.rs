@@ -134,7 +134,9 @@ fn repeats_are_new_calls_and_make_one_record() {
 fn a_second_file_is_the_holdout() {
     let project = scored_by(&[("answer", "'$.label'")]);
     project.write(project.outside("test.jsonl"), r#"{"text": "A fire!", "label": "URGENT"}"#);
-    project.set("data", "holdout_path", "'../test.jsonl'");
+    project.set("data", "holdout", "'0.3'").harness(&["probe"]).exits(2).says("a number in quotes");
+    project.set("data", "holdout", "'fold'").harness(&["probe"]).exits(2).says("fold");
+    project.set("data", "holdout", "'../test.jsonl'");
     let held_out = project.json(&["probe", "--split", "holdout"]);
     assert_eq!((&held_out["rows"], &held_out["metrics"]["accuracy"]), (&json!(1), &json!(1.0)));
     assert_eq!(project.json(&["probe"])["rows"], 12);
