@@ -31,7 +31,7 @@ impl Progress for Terminal {
             let _ = write!(out, "{:.1}/s", state.per_sec());
         };
         let style =
-            ProgressStyle::with_template("{prefix:18} {bar:24} {pos}/{len}  {rate}  {eta} left  {msg}");
+            ProgressStyle::with_template("{prefix:16} {bar:12} {pos}/{len}  {rate}  {eta} left  {wide_msg}");
         let style = style.expect("the template is valid").with_key("rate", rate);
         let bar =
             self.0.add(ProgressBar::new(total as u64).with_style(style).with_prefix(text::line(name, 40)));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::{AtPath, Error, Result, secrets, template},
     config::{AgentName, FILE_NAME, OWN_FOLDER},
-    harness::Project,
+    harness::{Component, Project, diff},
     process::Scratch,
     record::{Digest, File, Files, Role},
     services::Services,
@@ -98,6 +98,21 @@ impl Editor {
         }
     }
 
+    /// Other line ends would make every line of a prompt an edit. In code they may be the very fix.
+    fn saved_like(&self, before: &Files, mut after: Files) -> Files {
+        for (path, old) in before.iter() {
+            let is_prose = self.services.project.layout.component(path).is_some_and(Component::is_always_on)
+                || path.ends_with(".md");
+            if let Some(new) = after.get(path).filter(|new| is_prose && *new != old)
+                && let Some((old, text)) = old.as_str().zip(new.as_str())
+            {
+                let restored = new.with(diff::saved_like(old, text));
+                after.insert(path.clone(), restored);
+            }
+        }
+        after
+    }
+
     /// A job that was done before is answered from the cache. An outage stops the run.
     pub async fn run(&self, job: Job<'_>) -> Result<Edited> {
         let digests = [self.identity(), job.files.digest(), job.evidence.digest()];
@@ -117,7 +132,7 @@ impl Editor {
             Ended::Failed(reason) => return Ok(Edited::Failed(secrets::redact(&reason).into_owned())),
         };
         let after = match job.role.edits().then(|| Files::read(&desk.folder)).transpose() {
-            Ok(after) => after.unwrap_or_else(|| job.files.clone()),
+            Ok(after) => after.map_or_else(|| job.files.clone(), |after| self.saved_like(job.files, after)),
             Err(error) => return Ok(Edited::Failed(format!("left a file that cannot be read: {error}"))),
         };
         let changes = job.files.changes(&after);

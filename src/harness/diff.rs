@@ -28,6 +28,31 @@ pub fn unified(before: &Files, after: &Files) -> String {
     before.changes(after).into_iter().map(patch).collect()
 }
 
+/// `new` with the byte order mark and the line ends of `old`, which many tools drop when they save a file.
+pub fn saved_like(old: &str, new: &str) -> String {
+    let mark = if old.starts_with('\u{FEFF}') { "\u{FEFF}" } else { "" };
+    let (old, new) = (&old[mark.len()..], new.replacen(mark, "", 1));
+    let ends: Vec<&str> = old
+        .split_inclusive('\n')
+        .filter_map(|line| ["\r\n", "\n"].into_iter().find(|end| line.ends_with(end)))
+        .collect();
+    let usual = if old.matches("\r\n").count() * 2 > ends.len() { "\r\n" } else { "\n" };
+    let [old_lines, new_lines] = [old, &new].map(|text| text.lines().collect::<Vec<_>>());
+    let mut text = mark.to_owned();
+    for op in capture_diff_slices(Algorithm::Patience, &old_lines, &new_lines) {
+        for (line, was) in new_lines[op.new_range()].iter().zip(op.old_range().start..) {
+            text.extend(
+                [line, ends.get(was).filter(|_| op.tag() == DiffTag::Equal).unwrap_or(&usual)]
+                    .map(|part| *part),
+            );
+        }
+    }
+    if !new.ends_with('\n') {
+        text.truncate(text.trim_end_matches(['\r', '\n']).len());
+    }
+    text
+}
+
 /// One rule, sentence or block that is added, removed or reworded; or one whole file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
@@ -240,6 +265,13 @@ mod tests {
     fn a_restored_line_starts_on_its_own_line() {
         let edits = Edits::between(&prompt("- A\n- B\n- C\n"), &prompt("- A"));
         assert_eq!(edits.apply(|edit| edit == 0), prompt("- A\n- C\n"));
+    }
+
+    #[test]
+    fn a_file_stays_as_it_was_saved() {
+        assert_eq!(saved_like("\u{FEFF}a\r\nb\nc\r\n", "x\n\u{FEFF}a\nb\nc\n"), "\u{FEFF}x\r\na\r\nb\nc\r\n");
+        assert_eq!(saved_like("a\r\nb", "a\nb\nc"), "a\r\nb\r\nc");
+        assert_eq!(saved_like("a\n", "a\r\n\r\nb\r\n"), "a\n\nb\n");
     }
 
     proptest! {

@@ -108,10 +108,28 @@ fn hunks(tokens: &[Vec<&str>; 3], side: usize, grain: Grain) -> Vec<Hunk> {
     hunks
 }
 
+/// Whether a hunk only inserts what the other side has put in the same place, as part of a larger change.
+fn is_repeat(hunk: &Hunk, others: &[Hunk], tokens: &[Vec<&str>; 3], grain: Grain) -> bool {
+    let (at, inserted) = (hunk.old.start, &tokens[hunk.side][hunk.new.clone()]);
+    let holds_it = |other: &Hunk| {
+        let larger = !other.old.is_empty() || other.new.len() > inserted.len();
+        let mut runs = tokens[other.side][other.new.clone()].windows(inserted.len());
+        other.old.start <= at && larger && runs.any(|run| run == inserted)
+    };
+    // A word or two may well be in both by chance.
+    let telling = grain == Grain::Line || inserted.len() > 3;
+    let beside = others.get(others.partition_point(|other| other.old.end < at));
+    hunk.old.is_empty() && telling && beside.is_some_and(holds_it)
+}
+
 /// Applies both sides' hunks to the base. Where they overlap, `settle` gives the text.
 fn weave(tokens: [Vec<&str>; 3], grain: Grain, mut settle: impl FnMut([&str; 3]) -> String) -> String {
     let base = &tokens[0];
-    let mut all: Vec<Hunk> = [1, 2].into_iter().flat_map(|side| hunks(&tokens, side, grain)).collect();
+    let [ours, theirs] = [1, 2].map(|side| hunks(&tokens, side, grain));
+    let news = [(&ours, &theirs), (&theirs, &ours)]
+        .into_iter()
+        .flat_map(|(own, others)| own.iter().filter(|hunk| !is_repeat(hunk, others, &tokens, grain)));
+    let mut all: Vec<&Hunk> = news.collect();
     all.sort_by_key(|hunk| (hunk.old.start, hunk.old.end));
     let (mut text, mut done, mut rest) = (String::new(), 0, &all[..]);
     while let Some(first) = rest.first() {
@@ -138,15 +156,11 @@ fn weave(tokens: [Vec<&str>; 3], grain: Grain, mut settle: impl FnMut([&str; 3])
             version + &base[at..span.end].concat()
         });
         let sides @ [_, ours, theirs] = sides.each_ref().map(String::as_str);
-        let holds = |long: &str, short: &str| {
-            grain == Grain::Line && format!("\n{long}").contains(&format!("\n{short}"))
-        };
         text += &base[done..span.start].concat();
         text += &match one_sided(sides) {
             Some(version) => version.to_owned(),
             None if !span.is_empty() => settle(sides),
-            None if holds(ours, theirs) => ours.to_owned(),
-            None if holds(theirs, ours) => theirs.to_owned(),
+
             None => [ours, theirs].concat(),
         };
         done = span.end;
@@ -184,6 +198,19 @@ mod tests {
             .unwrap(),
             "七天内退款，超时则转主管。\n"
         );
+    }
+
+    #[test]
+    fn what_both_sides_add_arrives_once() {
+        for (base, more, less) in [
+            ("a\n", "b\nnew\n", "a\nnew\n"),
+            ("先读对话。\n", "先读对话。退款算投诉。催单不算。\n", "先读对话。退款算投诉。\n"),
+        ] {
+            assert_eq!(
+                [clean(base, more, less), clean(base, less, more)],
+                [more, more].map(|text| Some(text.into()))
+            );
+        }
     }
 
     #[test]

@@ -64,8 +64,16 @@ impl History<'_> {
         if related && before.digest == head.harness.digest {
             return Ok(Landing::Ready(version.clone()));
         }
-        let merged =
-            merge(&before.files, &head.harness.files, &version.harness.files, ["HEAD", &version.label]);
+        let mut fork = before.files;
+        // A part of it that was merged earlier is the user's now, and stays as they have it, unless they undid it.
+        let is_part = |&part: &Oid| related && part != origin && repo.is_ancestor(origin, part);
+        if let Some(part) = repo.merge_base(version.commit, head.commit).filter(is_part) {
+            let part = self.project.harness_at(part)?.files;
+            if merge(&part, &head.harness.files, &fork, [""; 2]).files != head.harness.files {
+                fork = part;
+            }
+        }
+        let merged = merge(&fork, &head.harness.files, &version.harness.files, ["HEAD", &version.label]);
         if !merged.conflicts.is_empty() {
             return Ok(Landing::Conflicts(merged.conflicts));
         }

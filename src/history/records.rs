@@ -139,7 +139,7 @@ impl Fate {
 }
 
 /// What came of asking one editor, on the run's base commit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
     pub run: Digest,
     pub label: String,
@@ -150,6 +150,11 @@ pub struct Proposal {
 
 impl Record for Proposal {
     const KIND: &str = "proposal";
+
+    /// The latest one for a label counts, and a branch can go back to what it was.
+    fn repeats(&self, _: &Self) -> bool {
+        false
+    }
 }
 
 /// One comparison on the held-out cases, on the winner's commit.

@@ -241,6 +241,12 @@ impl History<'_> {
             let harness = self.project.harness_at(*commit)?.digest;
             let is_base = place == 0;
             let [train, holdout] = [Part::Train, Part::Holdout].map(|split| {
+                // If the branch had moved, other harnesses than these met at the gate.
+                let harness = match summary.holdout.as_ref().filter(|_| split == Part::Holdout) {
+                    Some(look) if is_base => look.base,
+                    Some(look) if look.label == *label => look.winner,
+                    _ => harness,
+                };
                 let latest = notes.measurement(harness, split, like.as_ref())?;
                 // One harness can be a candidate in one run and the base of the next.
                 if is_base {
@@ -248,7 +254,9 @@ impl History<'_> {
                 }
                 let mut own = notes.mentioning::<Measurement>(&commit.to_string()).map(|noted| noted.record);
                 let as_candidate = own.rfind(|probe| {
-                    probe.split == split && probe.conditions == latest.conditions && probe.fixed.is_some()
+                    (probe.harness, probe.split) == (harness, split)
+                        && probe.conditions == latest.conditions
+                        && probe.fixed.is_some()
                 });
                 as_candidate.or(Some(latest))
             });

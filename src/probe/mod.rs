@@ -172,6 +172,10 @@ impl Bench {
         self.grade(cases, &self.recall(harness, cases), reference).await
     }
 
+    fn is_cached(&self, harness: &Harness, cases: &[usize]) -> bool {
+        self.jobs(cases).all(|(case, trial)| self.executor.cached(harness, case, trial).is_some())
+    }
+
     /// The executor calls that probing `cases` would take.
     pub fn uncached(&self, harness: &Harness, cases: &[usize]) -> Vec<&Case> {
         self.missing(cases, &self.recall(harness, cases)).into_iter().map(|(case, _)| case).collect()

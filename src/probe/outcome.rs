@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
+    base::secrets,
     cases::Cases,
-    record::{Attempt, Usage},
+    record::{Attempt, Failure, Usage},
     score::{Grade, Pair, Tally},
 };
 
@@ -79,6 +80,18 @@ impl Probe {
         self.outcomes.iter().filter(|(_, outcome)| !outcome.is_right()).map(|(&case, _)| case)
     }
 
+    /// For each kind of format failure, the first thing that was said about one.
+    pub fn details(&self) -> BTreeMap<Failure, String> {
+        let said = self.outcomes.values().rev().filter_map(|outcome| {
+            Some((
+                outcome.grade.failure?,
+                outcome.attempt.detail.as_ref().or(outcome.grade.feedback.as_ref())?,
+            ))
+        });
+        let first: BTreeMap<_, _> = said.collect();
+        first.into_iter().map(|(failure, said)| (failure, secrets::redact(said).into_owned())).collect()
+    }
+
     /// The counts over all cases; for a partial probe, an estimate of them.
     pub fn tally(&self) -> Tally {
         self.tallies(self).1
@@ -122,10 +135,12 @@ impl Probe {
         contrast
     }
 
-    /// Our outcomes, and `other`'s for the cases that we lack.
-    pub fn over(&self, other: &Self) -> Self {
-        let outcomes =
-            other.outcomes.iter().chain(&self.outcomes).map(|(case, outcome)| (*case, outcome.clone()));
-        Self { outcomes: outcomes.collect(), ..Self::default() }
+    /// Our outcomes, with the cases that we lack taken as right if the base has them right. Its failures are not
+    /// taken over, since we may have mended them: our sample of those stands for them all.
+    pub fn over(&self, base: &Self) -> Self {
+        let right = base.outcomes.iter().filter(|(_, outcome)| outcome.is_right());
+        let outcomes = right.chain(&self.outcomes).map(|(case, outcome)| (*case, outcome.clone()));
+        let weights = base.failures().filter_map(|case| Some((case, *self.weights.get(&case)?)));
+        Self { outcomes: outcomes.collect(), weights: weights.collect(), ..Self::default() }
     }
 }

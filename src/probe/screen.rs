@@ -66,7 +66,8 @@ impl<'a> Screen<'a> {
         failed: &BTreeSet<usize>,
     ) -> Result<Probe> {
         let bench = self.bench;
-        if self.full {
+        // A whole probe that has been paid for beats an estimate.
+        if self.full || bench.is_cached(harness, &self.cases) {
             return bench.probe(name, harness, &self.cases, Some(base)).await;
         }
         let related = self.related(&Edits::between(&parent.harness.files, &harness.files), failed);

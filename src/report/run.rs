@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Table, thousands};
 use crate::{
     base::text,
-    history::{Look, Measurement, Summary, Verdict},
+    history::{Fate, Look, Measurement, Summary, Verdict},
     score::{Comparison, Metric},
 };
 
@@ -232,6 +232,12 @@ pub fn next_step(summary: &Summary) -> String {
             format!(
                 "{more}. `git harness run --from {winner}` builds on it; `git harness adopt {winner}{approve}` takes it unproven."
             )
+        }
+        Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.is_empty() => {
+            "add cases that the harness gets wrong.".into()
+        }
+        Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.iter().all(|skipped| skipped.fate == Fate::Failed) => {
+            "every editor failed. Mend what [editor] names, then `git harness run`; the base's replies are kept.".into()
         }
         Some(Verdict::Kept) => {
             "`git harness analyze` shows what still fails; `git harness run --k 2` searches wider.".into()

@@ -12,7 +12,7 @@ use crate::{
     config::Compose,
     git::Oid,
     harness::{diff::Edits, merge::merge},
-    history::{Fate, Label, Version},
+    history::{Fate, Label, Message, Trailer, Version},
     record::{Files, Role},
 };
 
@@ -53,18 +53,42 @@ impl Search<'_> {
     async fn compose(&self, step: &Step, label: Label, inputs: Vec<&Measured>) -> Result<Option<Measured>> {
         let (history, name) = (&self.round.history, self.name(label));
         let old = history.tip(&name)?;
-        // Only what a person has committed on a candidate since makes an existing composition out of date.
-        let is_new =
-            |input: &&Measured| old.is_none_or(|old| !history.repo().is_ancestor(input.version.commit, old));
+        let outdated = self.holds_withdrawn(step, &name)?;
+        let kept = old.filter(|_| !outdated);
+        // What a person has committed on a candidate since is merged into the composition.
+        let is_new = |input: &&Measured| {
+            kept.is_none_or(|kept| !history.repo().is_ancestor(input.version.commit, kept))
+        };
         let new: Vec<&Measured> = inputs.iter().copied().filter(is_new).collect();
         let version = match new.is_empty() || (old.is_none() && self.was_asked(&name)?) {
+            true if outdated => None,
             true => self.existing(step, label).await?,
-            false => self.make(step, label, &inputs, self.draft(step, old, &new).await?, old).await?,
+            false => self.make(step, label, &inputs, self.draft(step, kept, &new).await?, old).await?,
         };
         match version {
             Some(version) => self.measure(version, step).await.map(Some),
+            None if outdated => self.decline(&name, Fate::Failed, "it holds edits that were withdrawn"),
             None => Ok(None),
         }
+    }
+
+    /// Whether a composition holds a commit that a person has since amended, reset or deleted with its branch.
+    /// One that they have committed on is their own.
+    fn holds_withdrawn(&self, step: &Step, name: &str) -> Result<bool> {
+        let (history, repo) = (&self.round.history, self.round.history.repo());
+        let Some(tip) = history.tip(name)? else { return Ok(false) };
+        let proposals: Vec<_> = self.proposals()?.collect();
+        let is_ours = Message::parse(&repo.commit(tip)?.message).get::<String>(Trailer::Label).is_some()
+            && proposals.iter().any(|made| made.commit == Some(tip));
+        for label in self.labels(step.number).map(|label| self.name(label)) {
+            let holders = [history.tip(&label)?, Some(repo.head()?)];
+            let is_gone = |commit| !holders.iter().flatten().any(|&holder| repo.is_ancestor(commit, holder));
+            let mut made = proposals.iter().filter(|made| made.label == label).filter_map(|made| made.commit);
+            if is_ours && made.any(|commit| repo.is_ancestor(commit, tip) && is_gone(commit)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn draft(&self, step: &Step, old: Option<Oid>, inputs: &[&Measured]) -> Result<Draft> {
@@ -113,7 +137,8 @@ impl Search<'_> {
         };
         let names: Vec<&str> = inputs.iter().map(|input| input.label()).collect();
         let reasons_of = |input: &&Measured| {
-            Some(format!("{}: {}", input.label(), history.candidate(input.version.commit)?.reasons))
+            let reasons = self.reasons(&input.version);
+            (!reasons.is_empty()).then(|| format!("{}: {reasons}", input.label()))
         };
         let inherited = inputs.iter().filter_map(reasons_of).collect::<Vec<_>>().join("\n\n");
         let is_merge = draft.parents.len() > 1;

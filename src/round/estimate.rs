@@ -45,13 +45,18 @@ impl Round<'_> {
     /// Assumes that every editor gives a candidate, and that every composer is called.
     pub fn estimate(&self, options: &Options) -> Result<Vec<Estimate>> {
         let (bench, config, head) = (self.bench, self.config(), self.history.head()?);
-        let (train, tested) = (bench.part(Part::Train), bench.part(self.tested_on()));
+        let train = bench.part(Part::Train);
         let k = u64::from(options.k.unwrap_or(1));
         let per_round =
             if config.round.divided { 2 } else { 1 } + u64::from(config.round.compose != Compose::Off);
-        let screened = k * per_round * Screen::new(bench, &train, options.full).most() as u64;
+        let most = Screen::new(bench, &train, options.full).most();
+        let screened = k * per_round * most as u64;
+        let tested = match self.tested_on() {
+            Part::Train => train.len() - most,
+            part => bench.part(part).len(),
+        };
         let base = bench.uncached(&head.harness, &bench.part(Part::All)).len() as u64;
-        let calls = base + (screened + tested.len() as u64) * u64::from(bench.repeats());
+        let calls = base + (screened + tested as u64) * u64::from(bench.repeats());
 
         let sample = &train[..train.len().min(SAMPLE)];
         let input = sample.iter().map(|&case| estimate_tokens(&bench.cases.all[case].text())).sum::<u64>()

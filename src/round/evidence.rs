@@ -12,6 +12,7 @@ use crate::{
     analyze,
     base::{Result, text},
     harness::diff,
+    history::Version,
     probe::{Outcome, Probe},
     record::{Files, Role},
     score::Fault,
@@ -154,11 +155,7 @@ impl Search<'_> {
         for candidate in candidates {
             let (label, probe) = (candidate.label().rsplit('/').next().unwrap_or_default(), &candidate.probe);
             let patch = diff::unified(&parent.version.harness.files, &candidate.version.harness.files);
-            let reasons = round
-                .history
-                .candidate(candidate.version.commit)
-                .map(|made| made.reasons)
-                .unwrap_or_default();
+            let reasons = self.reasons(&candidate.version);
             let share = room / 4 / candidates.len();
             let (quoted, reasons) =
                 (text::fenced(&text::clip(&patch, share)), text::fenced(&text::clip(&reasons, share / 2)));
@@ -202,6 +199,12 @@ impl Search<'_> {
         self.quote(&mut evidence, &groups, room * 5 / 8);
         evidence.files.put("summary.md", &evidence.digest);
         evidence
+    }
+
+    /// Why a version was made. A person's commit message may quote any case, so it is scrubbed here too.
+    pub fn reasons(&self, version: &Version) -> String {
+        let made = self.round.history.candidate(version.commit);
+        made.map(|made| self.round.validator.scrub(&made.reasons)).unwrap_or_default()
     }
 
     /// Whether a case is known to be right or wrong by itself.
@@ -355,9 +358,14 @@ impl Search<'_> {
         let labels = |labels: &[String]| {
             text::clip(&serde_json::to_string(labels).unwrap_or_default(), limit).into_owned()
         };
+        let items = case.expected.iter().zip(grade.answers.iter().flatten()).zip(1..);
+        let differing: Vec<usize> =
+            items.filter(|((label, answer), _)| label != answer).map(|(_, item)| item).collect();
         let facts = [
             (!case.expected.is_empty()).then(|| format!("Label: {}", labels(&case.expected))),
             grade.answers.as_deref().map(|answers| format!("Answered: {}", labels(answers))),
+            (case.expected.len() > 1 && *score < 1.0 && !differing.is_empty())
+                .then(|| format!("Items that differ, counted from 1: {differing:?}")),
             grade.failure.or(attempt.failure).map(|failure| format!("Failure: {}", failure.describe())),
             (self.is_scored() && grade.answers.is_none()).then(|| format!("Score: {score:.2} of 1")),
         ];

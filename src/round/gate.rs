@@ -92,10 +92,7 @@ impl Round<'_> {
     /// Which look at these cases this is since the last adoption. The same question again is no new look.
     fn number(&self, look: &Look) -> Result<u32> {
         let notes = self.history.notes()?;
-        let adopted_at = notes
-            .all::<Close>()
-            .rfind(|close| close.record.verdict == Verdict::Adopted)
-            .map(|close| close.at);
+        let adopted = notes.all::<Close>().rfind(|close| close.record.verdict == Verdict::Adopted);
         let same_cases = |old: &Look| {
             old.sketch.iter().filter(|key| look.sketch.contains(key)).count() * 4 > look.sketch.len()
         };
@@ -105,8 +102,11 @@ impl Round<'_> {
             if (old.base, old.winner, &old.conditions) == (look.base, look.winner, &look.conditions) {
                 return Ok(old.look);
             }
+            // Naming the adopted version again is no new adoption.
+            let predates =
+                adopted.as_ref().is_some_and(|close| at < close.at && old.base != close.record.harness);
             // A winner that became a base was adopted, if only by a forge's button.
-            if bases.contains(&old.winner) || Some(at) < adopted_at {
+            if predates || bases.contains(&old.winner) {
                 break;
             }
             bases.insert(old.base);

@@ -5,12 +5,12 @@ use crate::{
     base::{Error, Result},
     git::Oid,
     history::{Measurement, Part},
-    probe::Reference,
+    probe::{Probe, Reference},
 };
 
 impl Round<'_> {
     /// Without a name, the working tree. Also gives the commit that the figures were noted on.
-    pub async fn measure(&self, name: Option<&str>, part: Part) -> Result<(Option<Oid>, Measurement)> {
+    pub async fn measure(&self, name: Option<&str>, part: Part) -> Result<(Option<Oid>, Measurement, Probe)> {
         let (history, bench) = (&self.history, self.bench);
         let head = history.repo().resolve("HEAD").map(|head| history.version("base", head)).transpose()?;
         let named = name.map(|name| history.named(name)).transpose()?;
@@ -54,6 +54,6 @@ impl Round<'_> {
         let measurement = bench.measurement(label, &harness, part, &probe, base.as_ref());
         let commit = committed.as_ref().map(|version| version.commit);
         commit.map(|commit| history.note(commit, &measurement)).transpose()?;
-        Ok((commit, measurement))
+        Ok((commit, measurement, probe))
     }
 }

@@ -22,6 +22,8 @@ struct Values<'a> {
     sibling: u32,
     /// No scores are shown; contrasts are in behaviour.
     blind: bool,
+    /// The objective is tokens, time or money.
+    cost: bool,
     scoring: String,
     rules: String,
     files: Vec<String>,
@@ -121,7 +123,10 @@ impl Search<'_> {
     }
 
     fn record(&self, proposal: Proposal) -> Result<()> {
-        self.round.history.note(self.base.version.commit, &proposal)
+        match self.proposals()?.filter(|old| old.label == proposal.label).last() {
+            Some(latest) if latest == proposal => Ok(()),
+            _ => self.round.history.note(self.base.version.commit, &proposal),
+        }
     }
 
     pub fn author(&self, role: Role) -> Author {
@@ -188,6 +193,7 @@ impl Search<'_> {
             role: label.role,
             sibling: label.letter.map_or(0, |letter| letter as u32 - 'a' as u32),
             blind: self.solving.is_some(),
+            cost: self.solving.is_none() && round.bench.scorer.objective().is_cost(),
             scoring: if self.solving.is_some() { String::new() } else { round.bench.scorer.rules() },
             rules: round.validator.rules(self.author(label.role), files),
             files: files.iter().map(describe).collect(),

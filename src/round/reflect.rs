@@ -45,17 +45,12 @@ impl Search<'_> {
 
     fn tried(&self, candidate: &Measured, chosen: &Measured) -> Tried {
         let (scorer, version) = (&self.round.bench.scorer, &candidate.version);
-        let (summary, used) = self
-            .round
-            .history
-            .candidate(version.commit)
-            .map(|made| (made.reasons, made.used))
-            .unwrap_or_default();
+        let used = self.round.history.candidate(version.commit).map(|made| made.used).unwrap_or_default();
         let tried = Tried {
             label: version.label.clone(),
             commit: Some(version.commit),
             digest: version.harness.digest,
-            summary: self.round.validator.scrub(&summary),
+            summary: self.reasons(version),
             chosen: version.commit == chosen.version.commit,
             used,
             ..Tried::default()

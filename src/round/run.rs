@@ -95,6 +95,8 @@ impl<'a> Run<'a> {
         round.say(&format!("Round {}, from {}", start.round, base.commit.short()));
         if bench.cases.all[cases[0]].task().is_none() {
             bench.smoke_test(&base.harness, &cases).await?;
+            // The set-up works, so a run that stops from here on is continued with its options.
+            history.note(base.commit, &start)?;
         }
         let base = Measured { probe: round.probe(&base, Part::Train, None).await?, version: base };
         history.note(base.version.commit, &start)?;
@@ -107,6 +109,12 @@ impl<'a> Run<'a> {
 
     async fn start(round: &Round<'_>, head: &Version, options: &Options) -> Result<Start> {
         let history = &round.history;
+        if let Some(open) = round.open_run(&Options::default())? {
+            round.say(&format!(
+                "Round {} was begun with other options, and is left unfinished.",
+                open.record.round
+            ));
+        }
         let mut from = None;
         if let Some(name) = &options.from {
             let Landing::Ready(version) = history.onto(head, &history.named(name)?)? else {
@@ -187,11 +195,7 @@ impl<'a> Run<'a> {
     /// Every step that is left, to the verdict.
     pub async fn finish(&self, consent: Consent) -> Result<()> {
         let (search, round, base) = (&self.search, self.search.round, &self.search.base.version);
-        let scorer = &round.bench.scorer;
-        if search.base.probe.failures().next().is_none()
-            && !scorer.objective().is_cost()
-            && !self.has_branches()?
-        {
+        if search.is_flawless(&search.base) && !self.has_branches()? {
             return self.keep("every training case is right, so there is nothing to learn from");
         }
         // The gate will need the base's held-out outcomes, and the executor is idle while editors think.

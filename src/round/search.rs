@@ -27,7 +27,7 @@ pub struct Search<'a> {
 /// One round of a search.
 pub struct Step {
     pub number: u32,
-    /// The version that its editors are given, with the base's outcomes where it has none.
+    /// The version that its editors are given, with the base's right outcomes where it has none.
     pub parent: Measured,
     /// The cases that some version has failed.
     pub failed: BTreeSet<usize>,
@@ -55,11 +55,19 @@ impl Search<'_> {
                 if self.solving.is_some() { all.last().unwrap_or(&self.base) } else { self.select(&all) };
             if step.number == self.start.last_round()
                 || best.version.harness.digest == step.parent.version.harness.digest
+                || self.is_flawless(best)
             {
                 return Ok(all);
             }
             step = self.step(step.number + 1, best);
         }
+    }
+
+    /// Whether editors would have nothing to work on.
+    pub fn is_flawless(&self, version: &Measured) -> bool {
+        self.solving.is_none()
+            && !self.round.bench.scorer.objective().is_cost()
+            && version.probe.failures().next().is_none()
     }
 
     /// Also gives the version named by `--from`, which is a candidate like any other.

@@ -40,7 +40,9 @@ fn each_look_at_the_held_out_cases_is_stricter_until_an_adoption() {
     assert_eq!(look("Two.", &["--no-adopt"]), (2, 0.05));
     lab.write("labels.csv", Labelling::csv(126)).commit("A few more rows");
     assert_eq!(look("Three.", &[]).0, 3);
-    assert_eq!(look("Urgent: smoke", &[]), (1, 0.1));
+    assert_eq!(look("Urgent: smoke", &["--no-adopt"]), (1, 0.1));
+    lab.harness(&["adopt", "dom3"]).says("holds it already");
+    assert_eq!(look("Urgent: smok", &[]).0, 2);
 }
 
 #[test]

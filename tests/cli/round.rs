@@ -71,9 +71,14 @@ fn the_steps_one_at_a_time_cost_what_a_run_costs() {
     assert_eq!(labels(&lab.json(&["compose"])), ["base", "inv1", "dom1", "agg1"]);
     lab.harness(&["reflect"]).exits(0).says("Name each hazard");
     assert_eq!(lab.git(&["rev-list", "--count", "main"]), "1");
-    assert_eq!(lab.json(&["adopt"])["verdict"], "adopted");
+    for adopted in [lab.json(&["adopt"]), lab.json(&["adopt"])] {
+        assert_eq!((adopted["round"].as_u64(), adopted["verdict"].as_str()), (Some(1), Some("adopted")));
+    }
     lab.harness(&["reflect"]).exits(0).says("Name each hazard");
-    whole.json(&["run"]);
+    let spent = |run: Value| run["spent"]["executor"]["calls"].as_u64().unwrap() as usize;
+    // The probe of inv1 was no part of the run.
+    let probed = lab.json(&["probe", "inv1"])["rows"].as_u64().unwrap() as usize;
+    assert_eq!(spent(lab.json(&["adopt"])) + probed, spent(whole.json(&["run"])));
     assert_eq!((lab.read("prompt.md"), calls(&lab).len()), (whole.read("prompt.md"), calls(&whole).len()));
 }
 
@@ -131,6 +136,83 @@ fn a_commit_on_a_candidate_is_composed_again_and_a_deleted_branch_is_withdrawn()
     lab.json(&["propose"]);
     lab.git(&["branch", "-D", "harness/inv1"]);
     assert_eq!(lab.json(&["run"])["winner"], "dom1");
+}
+
+#[test]
+fn a_withdrawn_edit_leaves_the_composition() {
+    let lab = Labelling::new();
+    lab.editor(&EDITOR.replace("dom) ", "dom) add Rules 'Urgent: gas'; ")).json(&["compose"]);
+    lab.git(&["switch", "-q", "harness/dom1"]);
+    lab.write("prompt.md", lab.read("prompt.md").replace("gas", "fumes"));
+    lab.git(&["commit", "-qa", "--amend", "--no-edit"]);
+    lab.git(&["switch", "-q", "main"]);
+    assert_eq!(lab.json(&["run"])["winner"], "agg1");
+    assert_eq!(["smoke", "fumes", "gas"].map(|word| lab.read("prompt.md").matches(word).count()), [1, 1, 0]);
+
+    let lab = Labelling::new();
+    lab.json(&["compose"]);
+    let inv = lab.git(&["rev-parse", "harness/inv1"]);
+    lab.git(&["branch", "-D", "harness/inv1"]);
+    lab.harness(&["compose"]).exits(0).says("it holds edits that were withdrawn");
+    lab.git(&["branch", "harness/inv1", &inv]);
+    assert_eq!(labels(&lab.json(&["compose"])), ["base", "inv1", "dom1", "agg1"]);
+    lab.git(&["branch", "-D", "harness/inv1"]);
+    assert_eq!(lab.json(&["run"])["winner"], "dom1");
+}
+
+#[test]
+fn a_candidate_that_a_person_merged_and_reworded_does_not_arrive_twice() {
+    let lab = Labelling::new();
+    lab.editor(&EDITOR.replace("dom) ", "dom) add Rules 'Be brief.'; ")).json(&["compose"]);
+    lab.git(&["merge", "-q", "harness/dom1"]);
+    lab.git(&["branch", "-d", "harness/dom1"]);
+    lab.write("prompt.md", lab.read("prompt.md").replace("Be brief.", "Be exact.")).commit("Reword");
+    lab.harness(&["run"]).exits(0).says("Adopted agg1").says("agg1, held out").says("base, held out");
+    let counts = ["flood", "smoke", "exact", "brief"].map(|word| lab.read("prompt.md").matches(word).count());
+    assert_eq!(counts, [1, 1, 1, 0]);
+}
+
+#[test]
+fn a_persons_message_takes_no_held_out_row_to_an_editor() {
+    let lab = Labelling::new();
+    lab.set("round", "compose", r#""editor""#).commit("Always compose");
+    let seen = spy(&lab, EDITOR);
+    lab.json(&["probe", "--split", "holdout"]);
+    let row = calls(&lab).remove(0).1;
+    lab.json(&["propose"]);
+    lab.git(&["switch", "-q", "harness/dom1"]);
+    lab.write("prompt.md", lab.read("prompt.md") + "Urgent: gas\n");
+    lab.git(&["commit", "-qm", &format!("Add gas, as in: {row}"), "prompt.md"]);
+    lab.git(&["switch", "-q", "main"]);
+    lab.json(&["run"]);
+    for shown in ["compose", "reflect"].map(|role| lab.read(seen.join(role))) {
+        assert!(shown.contains("Add gas") && !shown.contains(&row));
+    }
+}
+
+#[test]
+fn a_prompt_keeps_its_line_ends_whatever_the_editor_saves() {
+    let lab = Labelling::new();
+    lab.write("prompt.md", format!("\u{FEFF}{}", PROMPT.replace('\n', "\r\n"))).commit("Saved on Windows");
+    lab.editor(&format!("tr -d '\\r' < prompt.md > new; mv new prompt.md\n{EDITOR}"));
+    assert_eq!(lab.json(&["run"])["winner"], "agg1");
+    assert!(lab.git(&["diff", "--numstat", "main^", "main", "--", "prompt.md"]).starts_with("4\t0"));
+    assert!(!lab.read("prompt.md").replace("\r\n", "").contains('\n'));
+}
+
+#[test]
+fn a_later_round_is_not_shown_failures_that_its_parent_has_mended() {
+    let lab = Labelling::new();
+    lab.write("labels.csv", Labelling::csv(720)).commit("More rows");
+    let seen = spy(&lab, "[ $HARNESS_ROLE != dom ] || add Rules 'Urgent: flood'");
+    lab.json(&["propose"]);
+    lab.write(seen.join("dom"), "").json(&["propose", "--from", "dom1"]);
+    let shown = lab.read(seen.join("dom"));
+    let misses: Vec<&str> = shown
+        .split("### Case")
+        .filter(|case| case.contains("No rule") && case.contains(r#"Label: ["urgent"]"#))
+        .collect();
+    assert!(!misses.is_empty() && misses.iter().all(|case| case.contains("smoke")));
 }
 
 #[test]
@@ -200,7 +282,11 @@ fn budget_k_and_the_ablations() {
     lab.editor("[ $HARNESS_ROLE = dom ] || exit 0; if grep -q flood prompt.md; then add Rules 'Urgent: smoke'; else add Rules 'Urgent: flood'; fi");
     let run = lab.json(&["run", "--k", "9", "--mode", "sequential"]);
     assert_eq!((labels(&run), run["holdout"]["look"].as_u64()), (vec!["base", "dom1", "dom2"], Some(1)));
-    assert_eq!(run["skipped"].as_array().unwrap().last().unwrap()["label"], "dom3");
+
+    let lab = Labelling::new();
+    lab.editor("[ $HARNESS_ROLE != dom ] || add Rules 'Urgent: flood'");
+    let run = lab.json(&["run", "--k", "9", "--mode", "sequential"]);
+    assert_eq!(run["skipped"].as_array().unwrap().last().unwrap()["label"], "dom2");
 
     let lab = Labelling::new();
     lab.set("round", "divided", "false").set("library", "enabled", "false");
@@ -287,4 +373,50 @@ fn two_harnesses_cannot_share_a_prefix() {
         .write("labels.csv", Labelling::csv(12));
     second.commit("A second harness");
     second.harness(&["run"]).exits(2).says("another `prefix`");
+}
+
+#[test]
+fn a_round_without_a_candidate_says_what_would_give_one() {
+    let lab = Labelling::new();
+    lab.editor("exit 1").harness(&["run"]).exits(0).says("every editor failed");
+    lab.editor(EDITOR).json(&["run"]);
+    lab.harness(&["run"]).exits(0).says("add cases that the harness gets wrong");
+}
+
+#[test]
+fn a_settings_file_among_the_guardrails_is_no_prompt_text() {
+    let lab = Labelling::new();
+    lab.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash"]}}"#);
+    lab.set("harness", "guardrails", "'.claude/settings.json'");
+    assert_eq!(lab.json(&["probe"])["size"], PROMPT.len());
+}
+
+#[test]
+fn a_probe_says_why_the_executor_crashed_but_notes_only_figures() {
+    let lab = Labelling::new();
+    lab.set("executor", "model", "").set("executor", "base_url", "");
+    lab.set("executor", "command", "['sh', '-c', 'echo no module $((6 * 7)) >&2; exit 1']");
+    lab.write("labels.csv", Labelling::csv(12));
+    assert!(lab.json(&["probe"])["details"]["crashed"].as_str().unwrap().contains("no module 42"));
+    lab.harness(&["probe"]).says("no module 42");
+    assert!(!lab.git(&["log", "--notes=harness"]).contains("no module 42"));
+}
+
+#[test]
+fn a_stopped_run_keeps_its_options_and_its_bill_and_ends_once_all_is_right() {
+    let lab = Labelling::new();
+    lab.set("budget", "calls", "20").harness(&["run", "--k", "3", "--mode", "sequential"]).exits(3);
+    lab.editor(&EDITOR.replace("inv) add", "inv) grep -q smoke prompt.md && add"));
+    let run = lab.set("budget", "calls", "").json(&["run"]);
+    assert_eq!(labels(&run), ["base", "dom1", "inv2"]);
+    assert_eq!(run["spent"]["executor"]["calls"], calls(&lab).len());
+    assert!(run["skipped"].as_array().unwrap().iter().all(|skipped| skipped["label"] != "dom3"));
+}
+
+#[test]
+fn a_base_without_a_precision_can_be_beaten() {
+    let lab = Labelling::new();
+    lab.write("prompt.md", PROMPT.replace("Urgent: fire", "")).commit("No rule");
+    let run = lab.set("score", "metric", "'precision'").json(&["run"]);
+    assert!(run["versions"][0]["metrics"]["precision"].is_null() && run["winner"] == "agg1");
 }

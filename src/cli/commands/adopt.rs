@@ -25,8 +25,13 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let desk = Desk::for_winners(history, ui)?;
     let consent = Consent { withheld: None, unproven: args.label.is_some(), approved: args.approve };
     let last = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
-    let waiting = last.filter(|last| matches!(last.verdict, Some(Verdict::Review | Verdict::Inconclusive)));
-    let Some(label) = args.label.or(waiting.and_then(|last| last.winner)) else {
+    let waiting =
+        last.as_ref().filter(|last| matches!(last.verdict, Some(Verdict::Review | Verdict::Inconclusive)));
+    let Some(label) = args.label.or(waiting.and_then(|last| last.winner.clone())) else {
+        // Asked twice, it must not pay for a whole new round.
+        if let Some((last, _)) = last.zip(round.just_ended()?) {
+            return hand_in(ui, &round, None, last).await;
+        }
         let run = Run::open(&round, Options::default()).await?;
         run.finish(consent).await?;
         return hand_in(ui, &round, desk.as_ref(), run.summary()?).await;

@@ -1,15 +1,16 @@
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, text},
     cases::Cases,
     cli::Ui,
     git::Oid,
     history::{Measurement, Part},
     probe::Bench,
+    record::Failure,
     report::{self, Table},
     round::Round,
 };
@@ -35,6 +36,8 @@ struct Probed {
     commit: Option<Oid>,
     #[serde(flatten)]
     measurement: Measurement,
+    /// One example for each cause of unparsed replies. It may quote a case, so no note holds it.
+    details: BTreeMap<Failure, String>,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
@@ -51,8 +54,13 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         let round = Round::new(&bench)?;
         let mut probed = Vec::new();
         for revision in &revisions {
-            let (commit, measurement) = round.measure(*revision, args.split).await?;
-            probed.push(Probed { version: revision.unwrap_or("working tree").into(), commit, measurement });
+            let (commit, measurement, probe) = round.measure(*revision, args.split).await?;
+            probed.push(Probed {
+                version: revision.unwrap_or("working tree").into(),
+                commit,
+                measurement,
+                details: probe.details(),
+            });
         }
         Ok::<_, Error>(probed)
     }))
@@ -67,7 +75,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             several => by_model(&names, several),
         };
         let mut remarks = report::run::caveats(all.iter().map(|probed| &probed.measurement));
-        for Probed { version, measurement, .. } in
+        for Probed { version, measurement, details, .. } in
             all.iter().filter(|probed| probed.measurement.figures.unparsed > 0)
         {
             let metric = measurement.conditions.metric;
@@ -79,6 +87,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 )
             };
             remarks.extend(report::run::parsed_only(measurement).map(remark));
+            let example = |(cause, detail): (&Failure, &String)| {
+                format!("{version}, {}, for example: {}", cause.describe(), text::clip(detail, 600))
+            };
+            remarks.extend(details.iter().map(example));
         }
         format!("{table}\n{}", remarks.join("\n"))
     };
