@@ -152,7 +152,11 @@ impl Repo {
 
     /// The target of a ref, by its full name.
     pub fn reference(&self, name: &str) -> Result<Option<Oid>> {
-        Ok(found(self.inner.refname_to_id(name))?.map(Oid))
+        match self.inner.refname_to_id(name) {
+            // A revision such as `HEAD~` can be no ref's name.
+            Err(error) if error.code() == git2::ErrorCode::InvalidSpec => Ok(None),
+            result => Ok(found(result)?.map(Oid)),
+        }
     }
 
     /// The refs whose full name starts with `prefix`, by the rest of their name.
