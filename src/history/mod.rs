@@ -78,7 +78,6 @@ impl<'a> History<'a> {
         if let Some(commit) = places.iter().find_map(|place| repo.resolve(place)) {
             return Ok(commit);
         }
-
         let noted = self
             .notes()?
             .mentioning::<Measurement>(label)

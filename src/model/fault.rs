@@ -40,10 +40,10 @@ const QUOTA: &[&str] = &[
     "billing_",
     "spend_limit",
     "api usage limits",
+    "perday",
     "per day",
     "per-day",
     "used all available credits",
-    "per day",
 ];
 const KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error", "incorrect api key"];
 const TOO_LONG: &[&str] = &[

@@ -213,6 +213,11 @@ fn a_later_round_is_not_shown_failures_that_its_parent_has_mended() {
         .filter(|case| case.contains("No rule") && case.contains(r#"Label: ["urgent"]"#))
         .collect();
     assert!(!misses.is_empty() && misses.iter().all(|case| case.contains("smoke")));
+
+    let is_screened = || lab.json(&["compose"])["versions"][1]["partial"] == true;
+    assert!(is_screened());
+    lab.json(&["probe", "dom1"]);
+    assert!(!is_screened(), "a whole probe is used once it is paid for");
 }
 
 #[test]
@@ -419,4 +424,15 @@ fn a_base_without_a_precision_can_be_beaten() {
     lab.write("prompt.md", PROMPT.replace("Urgent: fire", "")).commit("No rule");
     let run = lab.set("score", "metric", "'precision'").json(&["run"]);
     assert!(run["versions"][0]["metrics"]["precision"].is_null() && run["winner"] == "agg1");
+}
+
+#[test]
+fn a_mission_names_the_items_that_differ_and_a_cost_as_the_aim() {
+    let lab = Labelling::with(Repo::new(), |_| Response::text(r#"{"label": ["urgent", "routine"]}"#));
+    let row = |n| format!("{{\"text\": \"Report {n}\", \"label\": [\"urgent\", \"urgent\"]}}\n");
+    lab.write("rows.jsonl", (0..9).map(row).collect::<String>());
+    lab.set("data", "path", "'rows.jsonl'");
+    lab.set("score", "classes", "['urgent', 'routine']").set("score", "metric", "'tokens'");
+    let mission = lab.read(lab.json(&["propose", "--manual"])["missions"][0]["mission"].as_str().unwrap());
+    assert!(mission.contains("counted from 1: [2]") && mission.contains("spend less"), "{mission}");
 }
