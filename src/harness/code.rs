@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Component, Harness, Project};
+use super::{Component, Harness, Project, strays};
 use crate::{
     base::{AtPath, Result},
     config::{Config, FILE_NAME, OWN_FOLDER},
@@ -55,7 +55,9 @@ impl Code {
         };
         let (mut files, mut readable, mut stamps) = (Files::default(), Vec::new(), Vec::new());
         let mut pending = list(top, &["--cached"])?;
-        pending.extend(list(top, &["--others"])?.into_iter().filter(|name| !is_our_output(&top.join(name))));
+        let mut untracked = list(top, &["--others"])?;
+        untracked.retain(|name| !is_our_output(&top.join(name)));
+        pending.extend(untracked.iter().cloned());
         let ignored = list(top, &["--others", "--ignored", "--directory"])?;
         let named: Vec<&Path> =
             argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()).collect();
@@ -86,7 +88,9 @@ impl Code {
                 stamps.push(stamp(path)?);
             }
         }
-        let copied = files.filtered(|name| !readable.contains(&top.join(name))).digest();
+        let strays = strays::find(&files, &untracked, command, repo.prefix());
+        let copied =
+            files.filtered(|name| !readable.contains(&top.join(name)) && !strays.contains(name)).digest();
         let digest = Digest::of_json(&(command, copied, stamps));
         for name in ignored.into_iter().filter(|name| is_code(name)) {
             let path = top.join(&name);

@@ -6,6 +6,7 @@ mod layout;
 pub mod merge;
 mod project;
 pub mod sections;
+mod strays;
 
 pub use code::{Code, Export};
 pub use layout::{Component, Layout, Paths, SETTINGS};

@@ -63,6 +63,8 @@ fn only_a_change_to_the_code_empties_the_cache() {
     assert_eq!(calls(), 6);
     project.set("adopt", "alpha", "0.2").write("labels.csv", Labelling::csv(7)).write("run.log", "x");
     assert_eq!(calls(), 7);
+    project.write("report.md", "# Report").write("out.json", "{}");
+    assert_eq!(calls(), 7);
     project.write("lib.sh", format!("{LIBRARY}\n# changed\n"));
     assert_eq!(calls(), 14);
     project.git(&["commit", "-qam", "Commit the change"]);
