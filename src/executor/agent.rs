@@ -1,6 +1,6 @@
 //! One agent run per case, in a fresh workspace with the harness in place.
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, rc::Rc, time::Duration};
 
 use tokio::sync::Semaphore;
 
@@ -34,6 +34,8 @@ pub struct AgentExecutor {
     store: Store,
     /// What the cache's keys start from.
     seed: Digest,
+    /// The harness files that a task was seen to have too.
+    clashes: RefCell<BTreeSet<String>>,
 }
 
 impl AgentExecutor {
@@ -55,6 +57,7 @@ impl AgentExecutor {
                 &sandbox.env,
             )),
             services: services.clone(),
+            clashes: RefCell::default(),
             agent,
             name: runner.agent_label(name),
             timeout: runner.timeout,
@@ -129,7 +132,17 @@ impl AgentExecutor {
         let (case, key) = (job.0, self.key(harness, job));
         let (kit, task, timeout) = (self.kit(harness, case), case.text(), self.timeout(case));
         let mut workspace = Workspace::prepare(&self.services, case, harness).await?;
-        kit.files.write(workspace.path())?;
+        let placed = kit.files.filtered(|path| !workspace.holds_input(path));
+        // Always-on text reaches the agent without its file.
+        let is_lost =
+            |path: &&String| !placed.contains_key(*path) && kit.texts.iter().all(|(own, _)| own != *path);
+        for path in kit.files.keys().filter(is_lost) {
+            if self.clashes.borrow_mut().insert(path.clone()) {
+                let note = format!("task {} has its own {path}, so the harness's is left out there", case.id);
+                self.services.progress.note(&note);
+            }
+        }
+        placed.write(workspace.path())?;
         let ran = match &self.agent {
             Agent::Builtin(builtin) => {
                 workspace.settle();

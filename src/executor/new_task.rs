@@ -24,6 +24,8 @@ pub struct Added {
     pub commit: Oid,
     /// The test files that the commit made or changed.
     pub tests: Vec<String>,
+    /// Its other files, whose change is left to the agent.
+    pub to_change: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -44,15 +46,18 @@ pub async fn add(services: &Services, mut fix: Fix, domain: Option<&str>) -> Res
     let mut changed = repo.changed_paths(fix.parent(repo)?, fix.commit)?;
     changed
         .retain(|path| !services.project.layout.is_reserved(path) && !services.project.layout.contains(path));
+    let inline = fix.with_inline_tests(repo, &changed)?;
     if fix.tests.is_empty() {
         let words = shlex::split(&fix.test).unwrap_or_default();
-        let named =
-            changed.iter().filter(|path| words.iter().any(|word| word.trim_start_matches("./") == *path));
-        fix.tests = Fix::USUAL_TESTS
-            .map(String::from)
-            .into_iter()
-            .chain(named.map(|path| globset::escape(path)))
-            .collect();
+        // As in `pytest check.py::test_sum`.
+        let files: Vec<_> =
+            words.iter().flat_map(|word| word.trim_start_matches("./").split("::").next()).collect();
+        fix.tests = Fix::USUAL_TESTS.map(String::from).into();
+        for path in changed.iter().filter(|path| !inline.contains(path)) {
+            if files.contains(&path.as_str()) || fix.changes_test_script(repo, path)? {
+                fix.tests.push(globset::escape(path));
+            }
+        }
     }
     let commit = repo.commit(fix.commit)?;
     let mut name = tasks::name_from(commit.subject());
@@ -76,9 +81,10 @@ pub async fn add(services: &Services, mut fix: Fix, domain: Option<&str>) -> Res
     prove(services, &Task::read(draft.path(), &name)?.into_case()?, &fix, &changed).await?;
     files.write(&folder)?;
 
-    let tests = fix.test_paths()?;
-    changed.retain(|path| tests.matches(path));
-    Ok(Added { task: name, folder: folder.display().to_string(), commit: fix.commit, tests: changed })
+    let paths = fix.test_paths()?;
+    let (mut tests, to_change): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| paths.matches(path));
+    tests.extend(inline.into_iter().filter(|path| !paths.matches(path)));
+    Ok(Added { task: name, folder: folder.display().to_string(), commit: fix.commit, tests, to_change })
 }
 
 /// The commit's message, without a last paragraph of trailers.
@@ -107,7 +113,7 @@ async fn prove(services: &Services, case: &Case, fix: &Fix, changed: &[String]) 
             Ran::Done(_) if !fixed => (
                 "the tests already pass".into(),
                 "give a --test that the commit makes pass; if the fix itself was taken for a test, name the test \
-                 files with --tests",
+                 files with --tests. Tests in the same file as the fix can be hidden only in Rust",
             ),
             Ran::Done(_) => ("the tests still fail".into(), NEEDS),
             Ran::Unavailable(why) => (why, NEEDS),

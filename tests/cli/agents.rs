@@ -9,10 +9,14 @@ use crate::support::*;
 const SAYS_DONE: &str =
     r#"echo '{"type":"assistant","message":{"content":[{"type":"text","text":"Done."}]}}'"#;
 
-/// A project whose `claude` is this shell script.
 fn with_cli(script: &str) -> Agent {
-    let mut agent = Agent::scripted("claude", &CLAUDE, Vec::new());
-    agent.script(agent.outside("cli/bin/claude"), script);
+    played("claude", script)
+}
+
+/// A project whose CLI is this shell script.
+fn played(name: &'static str, script: &str) -> Agent {
+    let mut agent = Agent::scripted(name, &CLAUDE, Vec::new());
+    agent.script(agent.outside(&format!("cli/bin/{name}")), script);
     let path = agent.run("sh", &["-c", "printf %s \"$PATH\""]).stdout;
     agent.repo = agent.with_env("PATH", &format!("{}:{path}", agent.outside("cli/bin").display()));
     agent
@@ -213,4 +217,30 @@ fn check_names_what_the_agent_cannot_express() {
     let output =
         agent.harness(&["check"]).says("only claude reads this").says("builtin has no PreCompact hook");
     output.says("runs this subagent without its tools");
+}
+
+#[test]
+fn a_tasks_own_files_are_not_written_over() {
+    let script = vec![shell("builtin", "cat CLAUDE.md .claude"), Response::text("Done.")];
+    let agent = Agent::scripted("builtin", &CLAUDE, script);
+    agent
+        .write("tasks/sum/workspace/CLAUDE.md", "Own text.")
+        .write("tasks/sum/workspace/.claude", "Own file.");
+    agent.harness(&["probe"]).exits(0).says("task sum has its own .claude/");
+    assert!(agent.mock.requests()[1].tool_results()[0].contains("Own text.Own file."));
+    assert!(agent.sent().contains("MARK-PROMPT"));
+}
+
+#[test]
+fn an_outage_that_opencode_still_retries_is_not_its_timeout() {
+    let failed = r#"echo 'timestamp=2027-01-02T14:57:46.312Z level=ERROR message="stream error" error.error="AI_APICallError: WHY"' >&2"#;
+    let went_on = r#"echo '{"type":"step_start","timestamp":1900000000000}'"#;
+    for (why, then, status, said) in [
+        ("slow down", "", 3, "unavailable"),
+        ("usage limit reached", "", 3, "to reset"),
+        ("slow down", went_on, 0, ""),
+    ] {
+        let agent = played("opencode", &format!("{}\n{then}\nsleep 60", failed.replace("WHY", why)));
+        agent.configure("[executor]", "[executor]\ntimeout = 1").harness(&["probe"]).exits(status).says(said);
+    }
 }

@@ -103,3 +103,39 @@ fn works_from_a_subfolder_of_a_sparse_checkout() {
     assert_eq!(inner.json(&["probe"])["metrics"]["mean"], 0.0);
     assert_eq!(repo.logged("saw"), "echo 1\n");
 }
+
+#[test]
+fn unit_tests_in_the_file_of_the_fix_are_hidden_too() {
+    let repo = Repo::of_tasks(r#"cat sum.rs > $LOG/saw; . "$HARNESS_DIR/prompt.md""#, "", "holdout = 0");
+    let source = |body: &str, test: &str| {
+        format!("fn sum() {{ {body} }}\n\n#[cfg(test)]\nmod tests {{\n    fn t() {{ {test} }}\n}}\n")
+    };
+    repo.write("sum.rs", source("minus", "old")).commit("Add sum");
+    let fix = repo.write("sum.rs", source("plus", "hidden")).commit("Make sum add");
+    let test = "! grep -q mine sum.rs && { ! grep -q hidden sum.rs || grep -q plus sum.rs; }";
+    assert_eq!(repo.json(&["tasks", "add", "--commit", &fix, "--test", test])["tests"][0], "sum.rs");
+    for (agent, score) in
+        [("sed -i.old 's/minus/plus/; s/old/mine/' sum.rs", 1.0), ("true", 0.0), ("rm sum.rs", 0.0)]
+    {
+        assert_eq!(repo.write("prompt.md", agent).json(&["probe"])["metrics"]["mean"], score, "{agent}");
+        assert_eq!(repo.logged("saw"), source("minus", "old"));
+    }
+}
+
+#[test]
+fn an_edit_is_seen_even_within_a_second_of_the_set_up() {
+    let (repo, fix) = with_fix("");
+    let (setup, test) = ("date -r sum.sh +%s > built", "test $(date -r sum.sh +%s) != $(cat built)");
+    repo.json(&["tasks", "add", "--commit", &fix, "--test", test, "--tests", "tests", "--setup", setup]);
+}
+
+#[test]
+fn a_new_test_script_is_part_of_the_tests() {
+    let (repo, _) = with_fix("echo 2 > number; echo done");
+    repo.write("package.json", "{}").write("number", "1").commit("Add a number");
+    let fix =
+        repo.write("package.json", r#"{"scripts": {"test": "run"}}"#).write("number", "2").commit("Say 2");
+    let added = repo.json(&["tasks", "add", "--commit", &fix, "--test", "grep run package.* && grep 2 n*"]);
+    assert_eq!((&added["tests"][0], &added["to_change"][0]), (&"package.json".into(), &"number".into()));
+    assert_eq!(repo.json(&["probe"])["metrics"]["mean"], 1.0);
+}

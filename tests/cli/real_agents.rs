@@ -173,6 +173,19 @@ fn tells_limits_from_outages(name: &'static str) {
     }
 }
 
+#[test]
+fn opencode_waiting_out_a_rate_limit_has_not_timed_out() {
+    isolated(|| {
+        let busy = Response::status(429, r#"{"error":{"message":"slow down"}}"#).header("retry-after", "600");
+        let agent = Agent::scripted("opencode", &NEUTRAL, vec![busy]);
+        agent
+            .configure("[executor]", "[executor]\ntimeout = 20")
+            .harness(&["probe"])
+            .exits(3)
+            .says("slow down");
+    });
+}
+
 /// With no `base_url`, so that the login is lent. `params` points the CLI at the mock instead.
 fn logs_in(name: &'static str) {
     let jwt = |claims: Value| {

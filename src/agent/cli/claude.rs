@@ -52,7 +52,8 @@ pub fn setup(start: &Start) -> Setup {
             let imported =
                 |path: &str| ["@", "@./", "@../"].iter().any(|at| names(&own, &format!("{at}{path}")));
             let prompt = kit.prompt(|path, text| {
-                path.starts_with(".claude/rules/") || own.contains(text) || imported(path)
+                let is_read = path.starts_with(".claude/rules/") || imported(path);
+                own.contains(text) || is_read && start.holds(path, text)
             });
             if !prompt.is_empty() {
                 setup.home.put("prompt.md", prompt);

@@ -25,7 +25,7 @@ use crate::{
     base::{Error, Result},
     config::{AgentName, FILE_NAME, Runner},
     model::{Account, merge},
-    process::{Program, Sandbox, Scratch},
+    process::{End, Program, Sandbox, Scratch},
     record::{Digest, File, Files, Ran, Source, Step},
     services::Services,
 };
@@ -157,6 +157,9 @@ impl Cli {
         if self.agent == AgentName::Codex {
             codex::complete(&mut log.trajectory, home.path());
         }
+        if self.agent == AgentName::Opencode && exit.end == End::Timeout {
+            log.error = opencode::retrying(&exit).or(log.error);
+        }
         let trajectory = &mut log.trajectory;
         if !trajectory
             .steps
@@ -179,6 +182,11 @@ impl Cli {
 impl Start<'_> {
     fn has(&self, path: &str) -> bool {
         self.folder.join(path).exists()
+    }
+
+    /// Whether the harness's file is in the working folder, and not a task's own of that name.
+    fn holds(&self, path: &str, text: &str) -> bool {
+        self.first_text(&[path]).contains(text)
     }
 
     /// The text of the first of these files that the working folder holds.

@@ -4,9 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Setup, Start, access::KEY_VARIABLE, words};
 use crate::{
-    agent::{Kit, plugins},
+    agent::{Kit, logs::Reported, plugins},
     harness::Paths,
     model::Protocol,
+    process::Exit,
     record::{File, Files},
 };
 
@@ -15,8 +16,8 @@ const SCHEMA: &str = "https://opencode.ai/config.json";
 
 pub fn setup(start: &Start) -> Setup {
     // With a title, it does not ask the model for one.
-    let mut setup =
-        Setup { arguments: words("run --format json --title harness --auto"), ..Setup::default() };
+    let arguments = words("run --format json --title harness --auto --print-logs --log-level ERROR");
+    let mut setup = Setup { arguments, ..Setup::default() };
     let mut off = vec!["OPENCODE_DISABLE_CLAUDE_CODE", "OPENCODE_DISABLE_LSP_DOWNLOAD"];
     let mut config =
         json!({ "$schema": SCHEMA, "autoupdate": false, "share": "disabled", "snapshot": false });
@@ -69,7 +70,10 @@ fn components(start: &Start, kit: &Kit) -> Files {
     let listed = settings["instructions"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let listed = Paths::new(listed).ok();
     let is_listed = |path: &str| listed.as_ref().is_some_and(|listed| listed.matches(path));
-    files.put("AGENTS.md", kit.prompt(|path, text| own.contains(text) || is_listed(path)));
+    files.put(
+        "AGENTS.md",
+        kit.prompt(|path, text| own.contains(text) || is_listed(path) && start.holds(path, text)),
+    );
     for subagent in kit.foreign_subagents(".opencode/agent") {
         files.put(format!("agents/{}.md", subagent.file_stem()), subagent.markdown("mode: subagent\n"));
     }
@@ -106,4 +110,14 @@ fn in_advance(start: &Start, kit: &Kit) -> Files {
         }
     }
     files
+}
+
+/// The error that it was still retrying when its time ran out. Only its log says so, and not its stream.
+pub fn retrying(exit: &Exit) -> Option<Reported> {
+    let line = exit.stderr.lines().rfind(|line| line.contains(r#" message="stream error" "#))?;
+    let failed: jiff::Timestamp = line.strip_prefix("timestamp=")?.split(' ').next()?.parse().ok()?;
+    let time = |event: &str| serde_json::from_str::<Value>(event).ok()?["timestamp"].as_i64();
+    let went_on = exit.stdout.lines().rev().find_map(time).is_some_and(|last| last > failed.as_millisecond());
+    let error = line.split_once(" error.").map_or("", |(_, error)| error.trim_start_matches("error="));
+    (!went_on).then(|| Reported { status: None, message: format!("still reconnecting: {error}") })
 }

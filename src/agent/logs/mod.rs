@@ -7,7 +7,7 @@ mod codex;
 mod opencode;
 mod reported;
 
-use reported::Reported;
+pub use reported::Reported;
 use serde_json::Value;
 
 use crate::{

@@ -1,7 +1,11 @@
 //! A task that refers to a past commit: do again what it did.
 
-use serde::{Deserialize, Serialize};
+use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::inline;
 use crate::{
     base::{Error, Result},
     git::{Oid, Repo},
@@ -23,10 +27,11 @@ pub struct Fix {
 
 impl Fix {
     /// Where the usual languages keep their tests.
-    pub const USUAL_TESTS: [&str; 3] = [
+    pub const USUAL_TESTS: [&str; 4] = [
         "**/{test,tests,Tests,__tests__,spec,testdata,fixtures,snapshots,__snapshots__}",
         "**/{test_*,test.*,tests.*,conftest.py}",
         "**/*{_test,_tests,_spec,.test,.spec,Test,Tests}.*",
+        "**/{__mocks__,pytest.ini,jest.config.*,vitest.config.*,.mocharc.*}",
     ];
 
     pub fn parent(&self, repo: &Repo) -> Result<Oid> {
@@ -44,4 +49,38 @@ impl Fix {
     pub fn test_paths(&self) -> Result<Paths> {
         Paths::new(&self.tests)
     }
+
+    /// Whether the commit changed a `package.json`'s test script, which an agent could not guess.
+    pub fn changes_test_script(&self, repo: &Repo, path: &str) -> Result<bool> {
+        if !Path::new(path).ends_with("package.json") {
+            return Ok(false);
+        }
+        let script = |commit| -> Result<Value> {
+            let package: Value = serde_json::from_str(&text_at(repo, commit, path)?).unwrap_or_default();
+            Ok(package["scripts"]["test"].clone())
+        };
+        Ok(script(self.parent(repo)?)? != script(self.commit)?)
+    }
+
+    /// The commit's files that it changed unit tests in.
+    pub fn with_inline_tests(&self, repo: &Repo, changed: &[String]) -> Result<Vec<String>> {
+        let (parent, mut found) = (self.parent(repo)?, Vec::new());
+        for path in changed.iter().filter(|path| path.ends_with(".rs")) {
+            let (before, after) = (text_at(repo, parent, path)?, text_at(repo, self.commit, path)?);
+            let tests = inline::tests(&after);
+            if !tests.is_empty() && tests != inline::tests(&before) {
+                found.push(path.clone());
+            }
+        }
+        Ok(found)
+    }
+
+    /// A Rust file with the unit tests that the commit has at `path`, and no others.
+    pub fn swap_inline_tests(&self, repo: &Repo, path: &str, source: &str) -> Result<String> {
+        Ok(inline::with_tests(source, &inline::tests(&text_at(repo, self.commit, path)?)))
+    }
+}
+
+fn text_at(repo: &Repo, commit: Oid, path: &str) -> Result<String> {
+    Ok(repo.file_at(commit, path)?.map(|file| file.text().into_owned()).unwrap_or_default())
 }

@@ -2,6 +2,7 @@
 
 mod container;
 mod fix;
+mod inline;
 
 use std::{
     collections::BTreeMap,

@@ -68,10 +68,12 @@ async fn add(args: Add, ui: &Ui) -> Result<()> {
     ui.show(&added, || {
         format!(
             "Added {}: its tests fail before {} and pass after it ({} hidden from the agent).\n\
-             The agent is told the commit's message. If that says too little or too much, edit {}/{}.",
+             Left for the agent to change: {}.\n\
+             It is told the commit's message. If that says too little or too much, edit {}/{}.",
             added.task,
             commit.short(),
             text::count(added.tests.len(), "changed test file"),
+            text::line(&added.to_change.join(", "), 200),
             added.folder,
             tasks::INSTRUCTION,
         )

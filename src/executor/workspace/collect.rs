@@ -56,6 +56,10 @@ impl Snapshot {
     pub fn contains(&self, path: &Path) -> bool {
         self.0.contains_key(path)
     }
+
+    pub fn differs(&self, other: &Self, path: &Path) -> bool {
+        self.0.get(path) != other.0.get(path)
+    }
 }
 
 fn is_tool_state(folder: &Path) -> bool {
@@ -85,7 +89,7 @@ pub fn keep(
     let name = |path: &PathBuf| path.to_string_lossy().into_owned();
     let after = Snapshot::of(folder);
     work.removed = before.paths().filter(|path| !after.contains(path)).take(MAX_FILES).map(name).collect();
-    let mut changed: Vec<_> = after.0.iter().filter(|(path, now)| before.0.get(*path) != Some(now)).collect();
+    let mut changed: Vec<_> = after.0.iter().filter(|(path, _)| after.differs(before, path)).collect();
     // If there is too much, what lies near the top is more likely the point than a tree of build output.
     changed.sort_by_cached_key(|(path, _)| path.components().count());
     let mut room = MAX_TOTAL_BYTES;

@@ -4,10 +4,7 @@ mod collect;
 mod copy;
 mod prepared;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 pub use collect::{Snapshot, keep};
 pub use copy::{blocking, clear, copy};
@@ -22,7 +19,7 @@ use crate::{
     },
     harness::Harness,
     process::Scratch,
-    record::{Digest, Ran, Trajectory, Work},
+    record::{Digest, File, Files, Ran, Trajectory, Work},
     services::Services,
 };
 
@@ -70,6 +67,14 @@ impl<'a> Workspace<'a> {
         self.scratch.path()
     }
 
+    /// Whether a file at `path` would overwrite one of the task's own. An old commit's harness is not the task's.
+    pub fn holds_input(&self, path: &str) -> bool {
+        let found = |path: &Path| self.path().join(path).symlink_metadata();
+        let mut above = Path::new(path).ancestors().skip(1);
+        self.prepared.is_none()
+            && (found(path.as_ref()).is_ok() || above.any(|path| found(path).is_ok_and(|it| !it.is_dir())))
+    }
+
     /// What exists now is no part of the deliverable.
     pub fn settle(&mut self) {
         self.settled = Snapshot::of(self.path());
@@ -100,24 +105,41 @@ impl<'a> Workspace<'a> {
             return Ok(None);
         };
         if let (Tests::Of(fix), Some(prepared)) = (&hidden.tests, &self.prepared) {
-            self.remove_other_tests(fix)?;
+            if let Some(path) = self.swap_tests(fix)? {
+                let output = format!("{path} is gone, so the tests in it cannot run");
+                return Ok(Some(Verdict { reward: Ran::Done(0.0), output }));
+            }
             copy(&prepared.tests(), self.path(), |_| true)?;
         }
         verifier::run(&self.services.project, task, hidden, self.path()).await.map(Some)
     }
 
-    /// Only the commit's tests judge: not those that it dropped, nor those that the agent wrote.
-    fn remove_other_tests(&self, fix: &Fix) -> Result<()> {
+    /// Only the commit's tests judge: not those that it dropped, nor those that the agent wrote. Gives the name of
+    /// any file that should take the commit's unit tests and was deleted.
+    fn swap_tests(&self, fix: &Fix) -> Result<Option<String>> {
         let repo = &self.services.project.repo;
-        let changed: BTreeSet<String> =
-            repo.changed_paths(fix.parent(repo)?, fix.commit)?.into_iter().collect();
+        let mut changed = repo.changed_paths(fix.parent(repo)?, fix.commit)?;
+        changed.sort();
         let (tests, now) = (fix.test_paths()?, Snapshot::of(self.path()));
         for path in now.paths() {
-            let name = path.to_string_lossy();
-            if tests.matches(&name) && (!self.settled.contains(path) || changed.contains(&*name)) {
-                std::fs::remove_file(self.path().join(path)).at(path)?;
+            let name = path.to_string_lossy().into_owned();
+            let in_commit = changed.binary_search(&name).is_ok();
+            if tests.matches(&name) {
+                if in_commit || !self.settled.contains(path) {
+                    std::fs::remove_file(self.path().join(path)).at(path)?;
+                }
+            } else if name.ends_with(".rs")
+                && (in_commit || now.differs(&self.settled, path))
+                && let Ok(file) = File::read(&self.path().join(path))
+                && let Some(source) = file.as_str()
+            {
+                let swapped = file.with(fix.swap_inline_tests(repo, &name, source)?);
+                Files::from_iter([(name, swapped)]).write(self.path())?;
             }
         }
-        Ok(())
+        changed.retain(|name| {
+            self.settled.contains(name.as_ref()) && !now.contains(name.as_ref()) && !tests.matches(name)
+        });
+        Ok(fix.with_inline_tests(repo, &changed)?.pop())
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize};
@@ -65,7 +65,7 @@ impl Prepared {
         let (_scratch, source) = export(project, fix.parent(&project.repo)?).await?;
         let mut prepared = Self { folder, built_at: source.display().to_string(), mentions: Vec::new() };
         let top = source.clone();
-        blocking(move || git::start_history(&top)).await?;
+        blocking(move || backdate(&top).and_then(|()| git::start_history(&top))).await?;
         if let Some(command) = &fix.setup {
             services.progress.note(&format!("setting up {name}"));
             set_up(project, name, command, &source).await?;
@@ -116,6 +116,13 @@ async fn export(project: &Project, commit: Oid) -> Result<(Scratch, PathBuf)> {
         is_agents || project.layout.contains(path) || project.layout.is_reserved(path)
     })?;
     Ok((scratch, inside))
+}
+
+/// Python knows a source by its size and the second of its last change, so it would miss an edit made at once.
+fn backdate(folder: &Path) -> Result<()> {
+    let earlier = SystemTime::now() - Duration::from_secs(2);
+    let mut files = WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.try_for_each(|entry| fs::File::open(entry.path())?.set_modified(earlier)).at(folder)
 }
 
 async fn set_up(project: &Project, name: &str, command: &str, folder: &Path) -> Result<()> {
