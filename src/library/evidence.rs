@@ -29,6 +29,7 @@ impl Library {
         let mut ranked: Vec<&Entry> = self.search(query).into_iter().map(|(entry, _)| entry).collect();
         let matched: BTreeSet<&str> = ranked.iter().map(|entry| entry.id.as_str()).collect();
         ranked.extend(self.live().filter(|entry| !matched.contains(entry.id.as_str())));
+        ranked.truncate(self.most_offered);
         let mut room = FOLDER_BYTES;
         let pages = ranked.into_iter().map(|entry| (entry, entry.render()));
         let pages = pages.filter(|(_, page)| take(&mut room, page.len()));

@@ -8,6 +8,7 @@ mod search;
 mod stored;
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
@@ -53,6 +54,8 @@ pub struct Library {
     /// Newest first, retired ones included.
     entries: Vec<Entry>,
     uses: BTreeMap<String, Uses>,
+    /// Editors get only this many entries, the closest.
+    pub most_offered: usize,
 }
 
 impl Library {
@@ -65,6 +68,7 @@ impl Library {
             prefix: config.harness.prefix.clone(),
             entries: Vec::new(),
             uses: BTreeMap::new(),
+            most_offered: usize::MAX,
         };
         if !library.enabled {
             return Ok(library);
@@ -230,7 +234,22 @@ fn is_page(path: &str) -> bool {
 }
 
 fn read_pages(files: &Files, origin: Origin) -> Vec<Entry> {
-    files.iter().filter_map(|(path, file)| Some(Entry::read(page_id(path)?, file, origin.clone()))).collect()
+    thread_local! {
+        /// `solve` opens the library anew for each task, and parsing is most of that.
+        static PARSED: RefCell<BTreeMap<String, (File, Entry)>> = RefCell::default();
+    }
+    PARSED.with_borrow_mut(|parsed| {
+        let read = |(path, file): (&String, &File)| {
+            if parsed.get(path).is_none_or(|(known, _)| known != file) {
+                parsed
+                    .insert(path.clone(), (file.clone(), Entry::read(page_id(path)?, file, origin.clone())));
+            }
+            let mut entry = parsed[path].1.clone();
+            entry.origin = origin.clone();
+            Some(entry)
+        };
+        files.iter().filter_map(read).collect()
+    })
 }
 
 /// `path` is a folder with a `.harness/library` in it, or a library folder itself.

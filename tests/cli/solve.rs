@@ -126,7 +126,7 @@ fn k_is_spent_side_by_side_or_in_turn() {
 fn a_sentence_with_files_is_a_task_and_under_pr_the_branch_stays() {
     let repo = repo("[adopt]\nvia = 'pr'");
     let before = repo.write("notes/in.txt", "n1\n").commit("Add notes");
-    let solved = &repo.at("notes").json(&["solve", "Shout the notes", "--files", "in.txt"])[0];
+    let solved = &repo.at("notes").json(&["solve", "--files", "in.txt", "Shout the notes"])[0];
     assert_eq!(
         (output(solved, "out.txt").as_str(), &solved["task"]),
         ("N1\nSIGNED\n", &json!("shout-the-notes"))
@@ -134,7 +134,10 @@ fn a_sentence_with_files_is_a_task_and_under_pr_the_branch_stays() {
     assert_eq!(repo.git(&["rev-parse", "HEAD"]), before);
     assert!(repo.git(&["ls-tree", "-r", "harness/library"]).contains("EXPERIENCE.md"));
 
-    repo.harness(&["solve", "t7"]).exits(2).says("there is no task folder");
+    repo.task("t1", "").write("my task.md", "Shout.");
+    for word in ["t7", "tasks/任务七", "my task.md"] {
+        repo.harness(&["solve", word]).exits(2).says("there is no task folder");
+    }
     repo.harness(&["solve", "Do it", "--files", "absent.txt"]).exits(2).says("absent.txt");
     repo.harness(&["solve", "Do it", "--files", "."]).exits(2).says("holds the whole project");
 }
@@ -197,4 +200,23 @@ fn the_agent_demo_mends_one_task_and_reuses_its_entry_for_the_next() {
     // The stand-in goes by the evidence: with no comma in a cell, there is nothing to mend.
     repo.write("tasks/parts/workspace/parts.txt", "part|price\nChain|24\n");
     repo.harness(&["solve", "parts"]).exits(0).says("parts: base, of base\n").says("base 1.00, chosen 1.00");
+}
+
+#[test]
+fn of_a_large_library_the_editors_get_the_closest_entries() {
+    let repo = Repo::of_tasks(
+        "echo done",
+        r#"[ $HARNESS_ROLE = dom ] && ls "$HARNESS_EVIDENCE/library" > $LOG/seen"#,
+        "",
+    );
+    for number in 0..40 {
+        repo.write(format!(".harness/library/n{number}/EXPERIENCE.md"), "Mind zebras.");
+    }
+    repo.write(".harness/library/z-close/EXPERIENCE.md", "Shout the input.").task("t1", "").commit("Learn");
+    repo.json(&["solve", "t1"]);
+    let seen = repo.logged("seen");
+    assert!(
+        seen.contains("z-close") && seen.lines().filter(|name| *name != "INDEX.md").count() == 30,
+        "{seen}"
+    );
 }

@@ -14,7 +14,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// A task's folder, a folder of tasks, a name under `[data] tasks`, or a sentence in quotes
-    #[arg(required = true, value_name = "TASK")]
+    #[arg(required_unless_present = "files", value_name = "TASK")]
     tasks: Vec<String>,
     /// The input files and folders of a task that is given as a sentence
     #[arg(long, num_args = 1.., value_name = "PATH")]
@@ -27,7 +27,11 @@ pub struct Args {
     mode: Mode,
 }
 
-pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
+    // `--files` takes all the words after it, so a sentence given last is among them.
+    if args.tasks.is_empty() {
+        args.tasks.extend(args.files.pop().map(|last| last.display().to_string()));
+    }
     let services = ui.services()?;
     let tasks = request::tasks(&services.project, &ui.folder()?, &args.tasks, &args.files)?;
     let _lock = Lock::take(&services.project.repo)?;

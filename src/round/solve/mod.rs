@@ -31,6 +31,8 @@ use crate::{
 
 /// The executor and the editor have limits of their own; this bounds what is open at a time.
 const DOMAINS_AT_ONCE: usize = 8;
+/// Every task adds an entry, so laying them all out for every task would take quadratic time.
+const ENTRIES_OFFERED: usize = 30;
 
 #[derive(Serialize)]
 pub struct Solved {
@@ -128,7 +130,8 @@ fn without_verifier(case: &Case) -> Case {
 impl Solver<'_> {
     async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
         // A round of its own, whose library holds the entries of the tasks before.
-        let (bench, case, round) = (self.bench, &self.cases[place], Round::new(self.bench)?);
+        let (bench, case, mut round) = (self.bench, &self.cases[place], Round::new(self.bench)?);
+        round.library.most_offered = ENTRIES_OFFERED;
         let (harness, editor) = (self.base.harness.digest, round.editor()?.name());
         // The same request has the same branches, so it resumes.
         let run = Digest::of_json(&(

@@ -27,7 +27,7 @@ pub fn tasks(project: &Project, here: &Path, words: &[String], files: &[PathBuf]
                 return Err(Error::input(format!("--files goes with a sentence, and {word} is a folder"))
                     .hint("put a task folder's inputs in its workspace/"));
             }
-            None if word.trim().contains(|c: char| c.is_whitespace() || text::is_cjk(c)) => {
+            None if is_sentence(word, &here.join(word), root.as_deref()) => {
                 let placed =
                     files.iter().map(|file| place(project, &here.join(file))).collect::<Result<_>>()?;
                 found.push(Task::new(
@@ -43,6 +43,13 @@ pub fn tasks(project: &Project, here: &Path, words: &[String], files: &[PathBuf]
         }
     }
     Ok(found)
+}
+
+/// Not a file's name or a mistyped path, which may hold spaces or Chinese too.
+fn is_sentence(word: &str, path: &Path, root: Option<&Path>) -> bool {
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).filter(|_| word.contains('/'));
+    let is_path = path.exists() || folder.zip(root).is_some_and(|(folder, root)| folder.starts_with(root));
+    !is_path && word.trim().contains(|c: char| c.is_whitespace() || text::is_cjk(c))
 }
 
 fn place(project: &Project, path: &Path) -> Result<Placed> {
