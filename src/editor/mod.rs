@@ -132,7 +132,11 @@ impl Editor {
             Ended::Failed(reason) => return Ok(Edited::Failed(secrets::redact(&reason).into_owned())),
         };
         let after = match job.role.edits().then(|| Files::read(&desk.folder)).transpose() {
-            Ok(after) => after.map_or_else(|| job.files.clone(), |after| self.saved_like(job.files, after)),
+            Ok(Some(mut after)) => {
+                after.retain(|path, _| job.files.contains_key(path) || !is_litter(path));
+                self.saved_like(job.files, after)
+            }
+            Ok(None) => job.files.clone(),
             Err(error) => return Ok(Edited::Failed(format!("left a file that cannot be read: {error}"))),
         };
         let changes = job.files.changes(&after);
@@ -145,6 +149,11 @@ impl Editor {
         }
         Ok(Edited::Done(stored.onto(job.files)))
     }
+}
+
+/// What an editor's tools leave behind when it tries out its scripts.
+fn is_litter(path: &str) -> bool {
+    path.split('/').any(|part| ["__pycache__", ".pytest_cache", ".ruff_cache", ".DS_Store"].contains(&part))
 }
 
 /// An edit without the files that it left alone.

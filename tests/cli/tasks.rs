@@ -169,3 +169,27 @@ fn a_judge_that_always_prefers_the_first_yields_a_tie() {
     assert!(!judge.requests().is_empty());
     assert_eq!(repo.json(&["probe", "inv1"])["metrics"]["mean"], 0.5);
 }
+
+#[test]
+fn check_says_when_the_split_fell_unevenly() {
+    let repo = Repo::of_tasks(AGENT, EDITOR, "");
+    for number in 0..24 {
+        repo.task(&format!("t{number}"), "true");
+    }
+    let warnings = || repo.json(&["check"])["warnings"].to_string();
+    assert!(!warnings().contains("unevenly"));
+    let listed = repo.json(&["tasks", "list"]);
+    for task in listed.as_array().unwrap().iter().filter(|task| task["split"] == "holdout").skip(1) {
+        std::fs::remove_dir_all(repo.dir.join("tasks").join(task["task"].as_str().unwrap())).unwrap();
+    }
+    assert!(warnings().contains("the split fell unevenly: 1 of"));
+}
+
+#[test]
+fn what_an_editors_tools_leave_behind_is_no_edit() {
+    let repo =
+        Repo::of_tasks(AGENT, &format!("mkdir __pycache__; : > __pycache__/a.pyc; {EDITOR}"), "holdout = 0");
+    repo.task("one", SHOUTED);
+    assert_eq!(repo.json(&["run"])["winner"], "inv1");
+    assert!(!repo.git(&["ls-files"]).contains("pycache"));
+}

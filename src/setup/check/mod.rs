@@ -253,6 +253,14 @@ impl Report {
                 "set [data] holdout = 0.4",
             );
         }
+        let aim = (share * cases.all.len() as f64).round() as usize;
+        let is_uneven = holdout * 2 < aim || train * 2 < cases.all.len() - aim;
+        if is_uneven && cases.all.iter().all(|case| case.task().is_some()) {
+            self.warn(
+                format!("the split fell unevenly: {holdout} of {} tasks are held out, not about {aim}", cases.all.len()),
+                "a hash of its name decides each task's side; add tasks, or change [data] holdout before the first run",
+            );
+        }
         self.data = Some(DataFacts {
             cases: cases.all.len(),
             items: cases.all.iter().map(|case| case.expected.len()).sum(),
