@@ -61,7 +61,7 @@ def rows_sent(repo, env, address, split):
 
 
 class Project:
-    def __init__(self, folder, rows=60):
+    def __init__(self, folder, rows=200):
         self.repo = Path(folder) / "repo"
         self.env = {"PATH": f"{BINARY.parent}:{os.environ['PATH']}", "HOME": folder}
         rng = random.Random(rows)
