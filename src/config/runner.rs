@@ -19,7 +19,8 @@ pub struct Runner {
     /// A program and its arguments. An executor runs once per case, in a copy of the repo that holds the
     /// candidate (`$HARNESS_DIR`) and not the data or the scorer. It reads the input on stdin and prints the
     /// reply; exit status 75 is an outage, and is retried. Its cached replies stand until a file of the repo
-    /// changes, other than an ignored one or an untracked document that no code names, such as a saved report.
+    /// changes, other than an ignored one. An untracked document that no code names, such as a saved report, is
+    /// not in the copy.
     pub command: Option<Vec<String>>,
     /// For an executor command: start it once for many cases. It reads lines of `{"id": 0, "input": "..."}` and
     /// prints, in any order, `{"id": 0, "reply": ...}`, or `{"id": 0, "error": "..."}` for an outage. A line may

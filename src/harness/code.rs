@@ -89,8 +89,9 @@ impl Code {
             }
         }
         let strays = strays::find(&files, &untracked, command, repo.prefix());
-        let copied =
-            files.filtered(|name| !readable.contains(&top.join(name)) && !strays.contains(name)).digest();
+        // What the digest does not cover must not be there to read, or a cached reply could be stale.
+        files.retain(|name, _| !strays.contains(name.as_str()));
+        let copied = files.filtered(|name| !readable.contains(&top.join(name))).digest();
         let digest = Digest::of_json(&(command, copied, stamps));
         for name in ignored.into_iter().filter(|name| is_code(name)) {
             let path = top.join(&name);

@@ -18,6 +18,7 @@ mod past_fixes;
 mod pipeline;
 mod pull_requests;
 mod real_agents;
+mod released;
 mod report;
 mod resume;
 mod round;
