@@ -117,6 +117,7 @@ impl Search<'_> {
             left > 0
         };
         let sample = self.interleaved(probe.failures().collect(), probe).into_iter().take_while(fits);
+        self.round.say("The failures are more than a mission can quote, so analysts read them first.");
         let mut failures = Probe::default();
         failures.outcomes.extend(sample.map(|case| (case, probe.outcomes[&case].clone())));
         let analysis =
