@@ -8,6 +8,8 @@ use std::{
 
 use regex::Regex;
 
+pub const MARK: &str = "[key removed]";
+
 /// Shorter values are placeholders such as `dummy` or `ollama`, and also ordinary words.
 const SHORTEST_KEY: usize = 8;
 
@@ -69,7 +71,7 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {
-    strike(text, &find(text), "[key removed]")
+    strike(text, &find(text), MARK)
 }
 
 /// Puts `mark` in place of `ranges`, which are in order of their starts and may overlap.

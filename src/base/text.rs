@@ -1,8 +1,18 @@
 //! Text as it is compared, split and shown, in scripts with and without spaces.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::Path};
 
 use unicode_normalization::UnicodeNormalization;
+
+use super::{AtPath, Error, Result};
+
+/// A text file that a person wrote, with plain line ends.
+pub fn read(path: &Path) -> Result<String> {
+    match encoding_rs::UTF_8.decode(&std::fs::read(path).at(path)?) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        _ => Err(Error::input(format!("{} is not UTF-8", path.display())).hint("save it as UTF-8")),
+    }
+}
 
 /// Han, kana and hangul: a character carries about as much as a short word.
 pub fn is_cjk(c: char) -> bool {
@@ -46,14 +56,16 @@ pub fn terms(text: &str) -> Vec<String> {
     (0..tokens.len()).filter_map(term).collect()
 }
 
-/// Replaces what a terminal would obey, or would show out of order.
+/// Whether a terminal would obey it, or would show what follows out of order.
+pub fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Replaces the active characters.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-    };
-    if text.contains(active) {
-        text.replace("\r\n", "\n").replace(active, "\u{FFFD}").into()
+    if text.contains(is_active) {
+        text.replace("\r\n", "\n").replace(is_active, "\u{FFFD}").into()
     } else {
         text.into()
     }

@@ -5,13 +5,20 @@ mod desk;
 mod progress;
 mod ui;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 use ui::Ui;
 
-use crate::base::{AtPath, Error, Result};
+use crate::base::{AtPath, Error, Kind, Result};
+
+/// How long a busy command has to take a signal.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// Improve an LLM agent's prompt, skills, scripts and hooks inside your git repo, with proof.
 #[derive(Parser)]
@@ -29,7 +36,15 @@ struct Cli {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(usage) => {
+            let mut flags = std::env::args_os().take_while(|arg| arg != "--");
+            Ui::new(flags.any(|arg| arg == "--json")).misused(&usage.to_string());
+            return ExitCode::from(Kind::Input as u8);
+        }
+    };
     let ui = Ui::new(cli.json);
     match run(cli.command, &ui) {
         Ok(()) => ExitCode::SUCCESS,
@@ -43,18 +58,37 @@ pub fn main() -> ExitCode {
 /// A signal drops the command, and with it every child process and temporary folder that it owns.
 fn run(command: commands::Command, ui: &Ui) -> Result<()> {
     // One thread: the work is waiting for others, and nothing then needs a lock.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().at("runtime")?;
+    let runtime = runtime()?;
+    let mut signals = watch_signals()?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, async {
-        let listen = |kind| signal(kind).at("signal handler");
-        let (mut interrupt, mut terminate) =
-            (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        // Dropping the receiver tells the watcher that the signal is taken, however long the clean-up lasts.
+        let interrupted = async move { signals.recv().await };
         tokio::select! {
-            result = command.run(ui) => return result,
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            result = command.run(ui) => result,
+            _ = interrupted => Err(Error::stopped("interrupted").hint("run the same command again to resume")),
         }
-        Err(Error::stopped("interrupted").hint("run the same command again to resume"))
     });
     runtime.shutdown_background();
     result
+}
+
+fn runtime() -> Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().at("runtime")
+}
+
+/// Passes Ctrl-C or TERM on. A command too busy to take it, as in a template's endless loop, is ended from here.
+fn watch_signals() -> Result<mpsc::Receiver<()>> {
+    let (runtime, (sender, receiver)) = (runtime()?, mpsc::channel(1));
+    let listen = |kind| runtime.block_on(async { signal(kind) }).at("signal handler");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
+            let _ = sender.try_send(());
+            if tokio::time::timeout(GRACE, sender.closed()).await.is_err() {
+                std::process::exit(Kind::Stopped as i32);
+            }
+        })
+    });
+    Ok(receiver)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
-use crate::base::{Bar, Progress, text};
+use crate::base::{Bar, Progress, secrets, text};
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 
@@ -23,7 +23,7 @@ impl Terminal {
 
 impl Progress for Terminal {
     fn note(&self, line: &str) {
-        let _ = self.0.suspend(|| writeln!(std::io::stderr(), "{}", text::inert(line)));
+        let _ = self.0.suspend(|| writeln!(std::io::stderr(), "{}", text::inert(&secrets::redact(line))));
     }
 
     fn bar(&self, name: &str, total: usize) -> Box<dyn Bar> {

@@ -1,4 +1,4 @@
-//! Results to stdout, everything else to stderr, and all of it inert.
+//! Results to stdout, everything else to stderr, and all of it inert and without keys.
 
 use std::{cell::Cell, io::Write, path::PathBuf, rc::Rc};
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::progress::Terminal;
 use crate::{
-    base::{AtPath, Error, Progress, Result, text},
+    base::{AtPath, Error, Progress, Result, secrets, text},
     git::Oid,
     harness::Project,
     history::{History, Notes},
@@ -57,14 +57,22 @@ impl Ui {
     /// Prints a command's one result: `value` under `--json`, else the text.
     pub fn show(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
         let output = match self.json {
-            true => serde_json::to_string_pretty(value).expect("our types have string keys"),
-            false => text::inert(&text()).trim_end().to_owned(),
+            true => safe_json(value),
+            false => text::inert(&secrets::redact(&text())).trim_end().to_owned(),
         };
         self.shown.set(true);
         if !output.is_empty() {
             // A closed pipe means that the reader has all that it wants.
             let _ = writeln!(std::io::stdout(), "{output}");
         }
+    }
+
+    /// `usage` is the parser's text: the cause, an empty line, and advice.
+    pub fn misused(&self, usage: &str) {
+        self.progress.note(usage.trim_end());
+        let (cause, advice) = usage.trim_end().split_once("\n\n").unwrap_or((usage, ""));
+        let cause = cause.trim_start_matches("error: ");
+        self.show(&serde_json::json!({ "error": cause, "hint": advice.trim() }), String::new);
     }
 
     pub fn fail(&self, error: &Error) {
@@ -76,4 +84,19 @@ impl Ui {
             self.show(&serde_json::json!({ "error": error.message, "hint": error.hint }), String::new);
         }
     }
+}
+
+fn safe_json(value: &impl Serialize) -> String {
+    let json = serde_json::to_string_pretty(value).expect("our types have string keys");
+    let mut keys = secrets::find(&json);
+    // A password of digits may be found inside a figure, where a mark would break the JSON.
+    keys.retain(|key| json[key.clone()].parse::<f64>().is_err());
+    let mut safe = String::with_capacity(json.len());
+    for c in secrets::strike(&json, &keys, secrets::MARK).chars() {
+        match text::is_active(c) {
+            true => safe += &format!("\\u{:04x}", c as u32),
+            false => safe.push(c),
+        }
+    }
+    safe
 }

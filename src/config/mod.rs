@@ -90,7 +90,11 @@ impl Config {
             return Err(Error::input(format!("{FILE_NAME} is not UTF-8")).hint("save it as UTF-8"));
         }
         let mut config: Self = toml::from_str(&text).map_err(|error| {
-            Error::input(format!("{FILE_NAME}: {}", error.to_string().trim_end()))
+            // The parser quotes the line, and a key pasted there may be of no shape that we know.
+            let error = error.to_string();
+            let lines =
+                error.lines().filter(|line| !quotes_key(line)).map(|line| crate::base::text::clip(line, 600));
+            Error::input(format!("{FILE_NAME}: {}", lines.collect::<Vec<_>>().join("\n")))
                 .hint("correct that line; docs/config.md lists every key")
         })?;
         config.root = root.to_owned();
@@ -109,6 +113,11 @@ impl Config {
         config.budget.check()?;
         Ok(config)
     }
+}
+
+fn quotes_key(line: &str) -> bool {
+    let quoted = line.split_once(" | ").unwrap_or_default().1.to_lowercase();
+    ["key", "token", "secret", "password", "authorization"].iter().any(|word| quoted.contains(word))
 }
 
 /// Refuses a setting unless it is `valid`.

@@ -12,7 +12,7 @@ use model::ModelEditor;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{AtPath, Error, Result, secrets, template},
+    base::{Error, Result, secrets, template, text},
     config::{AgentName, FILE_NAME, OWN_FOLDER},
     harness::{Component, Project, diff},
     process::Scratch,
@@ -201,5 +201,5 @@ pub fn mission(project: &Project, name: &str, default: &str, values: impl Serial
     if !path.exists() {
         return template::render(name, default, values);
     }
-    template::render(&own, &encoding_rs::UTF_8.decode(&std::fs::read(&path).at(&path)?).0, values)
+    template::render(&own, &text::read(&path)?, values)
 }

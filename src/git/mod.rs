@@ -170,6 +170,11 @@ impl Repo {
         Ok(references)
     }
 
+    /// Whether a merge, rebase, cherry-pick, revert or bisection is under way.
+    pub fn is_midway(&self) -> bool {
+        self.inner.state() != git2::RepositoryState::Clean
+    }
+
     pub fn is_shallow(&self) -> bool {
         self.inner.is_shallow()
     }

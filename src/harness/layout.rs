@@ -9,8 +9,10 @@ use super::Harness;
 use crate::{
     base::{Error, Result},
     config::{Config, FILE_NAME, List, OWN_FOLDER},
-    record::{File, Files, Role},
+    record::{File, Files, Mode, Role},
 };
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Where the agent CLIs keep permissions, hooks and MCP servers.
 pub const SETTINGS: &[&str] = &[
@@ -52,7 +54,7 @@ impl Component {
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub patterns: Vec<String>,
-    /// Two globs per pattern: the path itself, and all below it.
+    /// Four globs per pattern: the path and all below it, as a glob and as a plain name such as `app/[id]`.
     globs: GlobSet,
 }
 
@@ -68,7 +70,8 @@ impl Paths {
                         "use a relative path, and move the config to a folder that holds the whole harness",
                     ));
             }
-            for glob in [pattern.clone(), format!("{pattern}/**")] {
+            let plain = globset::escape(pattern);
+            for glob in [format!("{pattern}/**"), format!("{plain}/**"), pattern.clone(), plain] {
                 globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(invalid)?);
             }
         }
@@ -81,12 +84,12 @@ impl Paths {
 
     /// The first pattern that matches.
     fn position(&self, path: &str) -> Option<usize> {
-        self.globs.matches(path).first().map(|glob| glob / 2)
+        self.globs.matches(path).first().map(|glob| glob / 4)
     }
 
     /// The part of each pattern before its first wildcard: only these places can hold a match.
     pub fn roots(&self) -> impl Iterator<Item = &str> {
-        self.patterns.iter().map(|pattern| match pattern.find(['*', '?', '[', '{']) {
+        self.patterns.iter().map(|pattern| match pattern.find(WILDCARDS) {
             Some(wildcard) => &pattern[..pattern[..wildcard].rfind('/').unwrap_or(0)],
             None => pattern,
         })
@@ -99,6 +102,18 @@ fn tidy(path: &str) -> String {
     if parts.is_empty() { "**".into() } else { format!("{root}{}", parts.join("/")) }
 }
 
+/// Where a link at `path` points, from the config's folder.
+fn link_target(path: &str, target: &str) -> String {
+    let joined = tidy(&Path::new(path).with_file_name(target).to_string_lossy());
+    let mut parts = Vec::new();
+    for part in joined.split('/') {
+        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
+}
+
 #[derive(Clone, Debug)]
 pub struct Layout {
     components: Vec<(Component, Paths)>,
@@ -109,6 +124,7 @@ pub struct Layout {
     editable_dom: Option<Paths>,
     /// The config, our own folder, the data and the scorer's files.
     reserved: Vec<String>,
+    is_for_model: bool,
 }
 
 impl Layout {
@@ -151,6 +167,7 @@ impl Layout {
             editable_inv: narrower(&harness.editable_inv)?,
             editable_dom: narrower(&harness.editable_dom)?,
             reserved: reserved.map(inside).collect(),
+            is_for_model: config.executor.is_plain_model(),
         })
     }
 
@@ -219,6 +236,45 @@ impl Layout {
     pub fn always_on(&self, files: &Files) -> String {
         let texts = self.always_on_files(files).into_iter().filter_map(|(_, file)| file.as_str());
         texts.map(|text| text.trim_start_matches('\u{FEFF}')).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Fails if the system prompt would lack text that the user means it to hold.
+    pub fn require_text(&self, files: &Files) -> Result<()> {
+        let always_on = self.always_on_files(files);
+        for (path, file) in always_on.iter().filter(|(_, file)| file.as_str().is_none()) {
+            if file.mode == Mode::Symlink {
+                let target = link_target(path, &file.text());
+                if !always_on.iter().any(|(other, _)| other != path && Path::new(other).starts_with(&target))
+                {
+                    return Err(Error::input(format!("{path} is a link, so its text would not be sent"))
+                        .hint(format!(
+                            "list {target} under [harness] too, or put the text in place of the link"
+                        )));
+                }
+            // A listed folder may also hold a picture or a `.DS_Store`.
+            } else if path.ends_with(".md")
+                || path.ends_with(".txt")
+                || self.all.patterns.iter().any(|named| named == path)
+            {
+                return Err(Error::input(format!("{path} is not UTF-8 text, so it would not be sent"))
+                    .hint("save it as UTF-8, and commit it"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if one part of the prompt is named and absent. Only an agent's files may be yet to be written.
+    pub fn require_whole(&self, files: &Files) -> Result<()> {
+        let is_absent = |name: &&String| {
+            !name.contains(WILDCARDS) && !files.keys().any(|path| Path::new(path).starts_with(name))
+        };
+        match self.paths(Component::Prompt).patterns.iter().find(is_absent) {
+            Some(name) if self.is_for_model && !files.is_empty() => {
+                Err(Error::input(format!("[harness] prompt names {name}, which this version lacks"))
+                    .hint(format!("commit that file, or correct its path in {FILE_NAME}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The size of the always-on text, in characters.

@@ -139,6 +139,10 @@ impl<'a> History<'a> {
     pub fn head(&self) -> Result<Version> {
         let repo = self.repo();
         self.require_writable()?;
+        if repo.is_midway() {
+            return Err(Error::input("git is in the middle of a merge, a rebase or the like")
+                .hint("finish or abort it, as `git status` says, then run the same command again"));
+        }
         if let Some(branch) = repo.branch().filter(|branch| branch.starts_with(&self.branch_name(""))) {
             return Err(Error::input(format!("{branch} is checked out, and it is a candidate"))
                 .hint("commit your edits, switch back to your own branch, and run the command there"));

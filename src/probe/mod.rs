@@ -99,6 +99,7 @@ impl Bench {
 
     /// Stops at once if the first few calls mostly fail for reasons that no edit could mend.
     pub async fn smoke_test(&self, harness: &Harness, cases: &[usize]) -> Result<()> {
+        self.project().layout.require_text(&harness.files)?;
         let first = &cases[..cases.len().min(SMOKE_CASES)];
         let mut attempts = self.recall(harness, first);
         self.attempt("smoke test", harness, self.missing(first, &attempts), &mut attempts, usize::MAX)
@@ -130,6 +131,7 @@ impl Bench {
         cases: &[usize],
         reference: Option<Reference<'_>>,
     ) -> Result<Probe> {
+        self.project().layout.require_text(&harness.files)?;
         let turn = self
             .turns
             .borrow_mut()

@@ -26,6 +26,9 @@ impl Round<'_> {
             };
             return Err(Error::input(missing).hint("`git harness check` shows the harness and the split"));
         }
+        if named.is_none() {
+            history.project.layout.require_whole(&harness.files)?;
+        }
         let committed = named.or(head.clone().filter(|head| head.harness.digest == harness.digest));
         let branches = history.branches()?;
         let candidate = committed.as_ref().filter(|version| {

@@ -7,7 +7,7 @@ use super::{
     search::{Search, Step},
 };
 use crate::{
-    base::{AtPath, Result, text},
+    base::{Result, text},
     editor::{self, Edited, Job},
     history::{Candidate, Fate, Label, Proposal, Version},
     record::{Files, Role},
@@ -183,7 +183,7 @@ impl Search<'_> {
             _ => include_str!("../../templates/missions/propose.md"),
         };
         let brief = project.config.harness.brief.as_ref().map(|path| project.config.root.join(path));
-        let brief = brief.map(|path| std::fs::read(&path).at(&path)).transpose()?.unwrap_or_default();
+        let brief = brief.map(|path| text::read(&path)).transpose()?.unwrap_or_default();
         let describe = |(path, file): (&String, &crate::record::File)| {
             let component = project.layout.component(path).map_or("other", |component| component.name());
             format!("{path} ({component}, {})", text::count(file.text().chars().count(), "character"))
@@ -199,7 +199,7 @@ impl Search<'_> {
             files: files.iter().map(describe).collect(),
             size,
             room: round.validator.max_chars(files).saturating_sub(size),
-            brief: encoding_rs::UTF_8.decode(&brief).0.trim().into(),
+            brief: brief.trim().into(),
             evidence,
         };
         editor::mission(project, label.role.name(), template, values)

@@ -79,6 +79,7 @@ impl<'a> Run<'a> {
     pub async fn open(round: &'a Round<'a>, options: Options) -> Result<Self> {
         let (history, bench) = (&round.history, round.bench);
         let head = round.history.head()?;
+        history.project.layout.require_whole(&head.harness.files)?;
         if history.project.working_harness()?.digest != head.harness.digest {
             round.say("The harness has uncommitted changes. They are left alone; the run starts from what is committed.");
         }

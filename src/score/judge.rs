@@ -33,7 +33,8 @@ pub struct Judge {
 impl Judge {
     pub fn new(services: &Services) -> Result<Self> {
         let config = &services.project.config;
-        let rubric = config.score.rubric.as_ref().map(|path| reply::read_text(config, path)).transpose()?;
+        let rubric =
+            config.score.rubric.as_ref().map(|path| text::read(&config.root.join(path))).transpose()?;
         let editor = &config.editor;
         let builtin = editor.agent == Some(crate::config::AgentName::Builtin);
         let runner = Some(&config.score.judge).filter(|judge| judge.is_set());

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use crate::{
-    base::{AtPath, Error, Result, text},
+    base::{Error, Result, text},
     cases::{field::as_text, label},
     config::Config,
     record::Failure,
@@ -33,14 +33,6 @@ pub struct Found {
 #[derive(Debug, PartialEq)]
 pub struct Unparsed(pub Failure, pub Option<String>);
 
-/// A text file that the config names.
-pub fn read_text(config: &Config, path: &str) -> Result<String> {
-    match encoding_rs::UTF_8.decode(&std::fs::read(config.root.join(path)).at(path)?) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
-        _ => Err(Error::input(format!("{path} is not UTF-8")).hint("save it as UTF-8")),
-    }
-}
-
 impl Reader {
     pub fn new(config: &Config) -> Result<Self> {
         let score = &config.score;
@@ -53,7 +45,7 @@ impl Reader {
         let schema = |path: &String| {
             let invalid =
                 |cause: String| Error::input(format!("{path}: {cause}")).hint("correct the JSON Schema");
-            let schema: Value = serde_json::from_str(&read_text(config, path)?)
+            let schema: Value = serde_json::from_str(&text::read(&config.root.join(path))?)
                 .map_err(|error| invalid(error.to_string()))?;
             let validator = jsonschema::validator_for(&schema).map_err(|error| invalid(error.to_string()))?;
             Result::<_>::Ok((schema.to_string(), validator))

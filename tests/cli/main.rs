@@ -3,6 +3,7 @@
 mod adoption;
 mod agents;
 mod analyze;
+mod bad_input;
 mod check;
 mod demo;
 mod editors;

@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 use super::{Case, Input};
 use crate::{
-    base::{AtPath, Error, Result},
+    base::{AtPath, Error, Result, text},
     config::{FILE_NAME, Runner},
     harness::Project,
     record::{Digest, Split, document},
@@ -289,10 +289,7 @@ fn read_text(path: &Path) -> Result<Option<String>> {
         return Err(Error::input(format!("{} is larger than 1 MiB", path.display()))
             .hint("put large inputs in the task's workspace/ folder"));
     }
-    match encoding_rs::UTF_8.decode(&fs::read(path).at(path)?) {
-        (text, _, false) => Ok(Some(text.replace("\r\n", "\n"))),
-        _ => Err(Error::input(format!("{} is not UTF-8", path.display())).hint("save it as UTF-8")),
-    }
+    text::read(path).map(Some)
 }
 
 /// Names all that is at or below `root`, without holding a large file in memory.

@@ -41,6 +41,12 @@ struct Saved<'a> {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+    let is_taken =
+        |out: &&PathBuf| out.metadata().is_ok_and(|found| found.len() > 0) && Analysis::load(out).is_err();
+    if let Some(out) = args.out.as_ref().filter(is_taken) {
+        return Err(Error::input(format!("{} exists, and is not an analysis", out.display()))
+            .hint("name another file with --out, or delete this one"));
+    }
     // Other people's traces can be tagged where there is no harness at all.
     let needs_project = args.paths.is_empty() || !args.no_model || Config::find_root(&ui.folder()?).is_ok();
     let services = needs_project.then(|| ui.services()).transpose()?;

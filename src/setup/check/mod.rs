@@ -153,12 +153,8 @@ impl Report {
                     .hint("correct them; files that git ignores do not count"),
             );
         }
-        for (path, _) in layout.always_on_files(files).into_iter().filter(|(_, file)| file.as_str().is_none())
-        {
-            self.warn(
-                format!("{path} is a link or is not UTF-8, so it is not sent"),
-                "save it as UTF-8, or name the link's target",
-            );
+        if let Err(error) = layout.require_text(files).and(layout.require_whole(files)) {
+            self.fail(error);
         }
         if committed != *files {
             self.warn(
