@@ -24,7 +24,10 @@ pub fn markdown(schema: &Value) -> String {
 /// The keys of a table that came before are not listed again.
 fn tables<'a>(schema: &'a Value, within: &str, seen: &mut Vec<&'a Value>, text: &mut String) {
     let is_table = |value: &Value| within.is_empty() || value.get("properties").is_some();
-    for (name, table) in entries(schema).filter(|(_, value)| is_table(value)) {
+    let mut ordered: Vec<_> = entries(schema).filter(|(_, value)| is_table(value)).collect();
+    // The judge, inside `[score]`, takes the executor's keys.
+    ordered.sort_by_key(|(name, _)| !["harness", "data", "executor"].contains(&name.as_str()));
+    for (name, table) in ordered {
         let _ = writeln!(text, "\n## [{within}{name}]\n\n{}", description(table));
         let Some(keys) = table.get("properties").filter(|keys| !seen.contains(keys)) else { continue };
         seen.push(keys);

@@ -51,7 +51,7 @@ impl Bench {
         open.retain(|&case| !self.cases.all[case].expected.is_empty());
         for commit in commits.take(LATEST_VERSIONS) {
             let probe = self.cached(&project.harness_at(commit)?, &open, None).await?;
-            versions += usize::from(!probe.outcomes.is_empty());
+            versions += usize::from(!probe.outcomes.is_empty() || (open.is_empty() && versions > 0));
             for (&place, outcome) in &probe.outcomes {
                 for (item, now) in disputed(&self.cases.all[place], outcome).into_iter().enumerate() {
                     let known = found.entry((place, item)).or_insert_with(|| now.clone());

@@ -82,7 +82,9 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let file = args.out.or(services.map(|services| services.project.repo.state_dir().join(name)));
     file.iter().try_for_each(|file| analysis.save(file))?;
     let quoted = file.as_ref().and_then(|file| shlex::try_quote(file.to_str()?).ok());
-    let next = quoted.map(|file| format!("\nNext: `git harness propose --from {file}`"));
+    let next = quoted
+        .filter(|_| !analysis.causes.is_empty())
+        .map(|file| format!("\nNext: `git harness propose --from {file}`"));
     ui.show(&Saved { analysis: &analysis, file }, || analysis.render() + &next.unwrap_or_default());
     Ok(())
 }

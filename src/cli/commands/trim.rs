@@ -6,7 +6,7 @@ use crate::{
     explain::trim::{Options, Trimmed, trim},
     probe::Bench,
     report::{
-        run::{comparison, gain},
+        run::{change, gain},
         thousands,
     },
     round::{Lock, Round},
@@ -44,7 +44,9 @@ fn describe(trimmed: &Trimmed) -> String {
             out,
             "\nAlways-on text: {before} → {after} characters. Saved per case: tokens {tokens}, money {usd}."
         );
-        let _ = writeln!(out, "{}", comparison(look));
+        let loss = (look.comparison.gain < Some(0.0))
+            .then(|| format!(" A loss this large has p = {:.3}.", look.comparison.p_loss));
+        let _ = writeln!(out, "{}.{}", change(look), loss.unwrap_or_default());
         if let Some(low) = look.comparison.low.filter(|low| *low < 0.0) {
             let _ = writeln!(
                 out,
