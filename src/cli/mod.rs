@@ -76,7 +76,7 @@ fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().at("runtime")
 }
 
-/// Passes Ctrl-C or TERM on. A command too busy to take it, as in a template's endless loop, is ended from here.
+/// Passes Ctrl-C or TERM on. A command too busy to take it is ended from here.
 fn watch_signals() -> Result<mpsc::Receiver<()>> {
     let (runtime, (sender, receiver)) = (runtime()?, mpsc::channel(1));
     let listen = |kind| runtime.block_on(async { signal(kind) }).at("signal handler");

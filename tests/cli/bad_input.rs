@@ -119,3 +119,11 @@ fn a_signal_ends_a_command_that_never_yields() {
     lab.set("score", "schema", r#""pipe""#);
     lab.run("sh", &["-c", script]).exits(3);
 }
+
+#[test]
+fn a_runaway_template_is_refused() {
+    let lab = Labelling::new();
+    let endless =
+        r#""{{ text }}{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}""#;
+    lab.set("data", "input", endless).harness(&["probe"]).exits(2).says("fuel");
+}
