@@ -62,7 +62,6 @@ impl ModelExecutor {
         let mut prompts = self.prompts.borrow_mut();
         let always_on = || Prompt::new(&self.services.project.layout.always_on(&harness.files));
         let prompt = prompts.entry(harness.digest).or_insert_with(always_on);
-        #[allow(irrefutable_let_patterns)]
         let Input::Row(row) = &case.input else { return Request::new(&prompt.system, &case.text()) };
         let turns = row.messages.iter().map(|turn| match turn.from_user {
             true => Message::User(turn.text.clone()),

@@ -12,6 +12,7 @@ mod gate;
 mod lock;
 mod measure;
 mod propose;
+mod quote;
 mod reflect;
 mod review;
 mod run;
