@@ -93,7 +93,7 @@ def timed_round(seed):
 
 def wall(args):
     """A round's wall time, with 3 s per editor, 0.05 s per call and 30 calls at once."""
-    (seconds,) = over_seeds(timed_round, argparse.Namespace(**vars(args) | {"seeds": min(args.seeds, 20), "jobs": 1}))
+    (seconds,) = over_seeds(timed_round, argparse.Namespace(**vars(args) | {"seeds": min(args.seeds, 50)}))
     print(f"  {spread(seconds)} s over {len(seconds)} seeds (target: ≤ 11.4)")
 
 

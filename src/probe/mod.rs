@@ -18,13 +18,13 @@ use tokio::sync::Mutex;
 
 use crate::{
     base::Result,
-    cases::{Case, Cases, tasks},
+    cases::{Cases, tasks},
     config::Runner,
     editor::{Edited, Editor, Job},
     executor::Executor,
     harness::{Harness, Project},
     history::{Conditions, Measurement, Part},
-    record::{Attempt, Digest, Failure, Files, Ran, Role, Usage},
+    record::{Digest, Files, Ran, Role, Usage},
     score::{Ask, Scorer},
     services::Services,
 };

@@ -14,7 +14,7 @@ use crate::{
     base::{Result, text},
     harness::diff,
     history::Version,
-    probe::{Outcome, Probe},
+    probe::Probe,
     record::{Files, Role},
     score::Fault,
 };
