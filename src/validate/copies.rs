@@ -27,8 +27,8 @@ const PARTS: [(Break, usize); 3] =
 const PHRASE: usize = 6 * WORD;
 
 /// A part of a case that the text repeats.
-struct Repeat<'a> {
-    case: &'a Case,
+struct Repeat<C> {
+    case: C,
     part: Vec<Word>,
     overlaps: Vec<Overlap>,
     /// How many cases have this same part; 0 once it is the whole of one.
@@ -48,15 +48,24 @@ fn texts<'a>(cases: &Cases, case: &'a Case) -> Vec<Cow<'a, str>> {
     texts
 }
 
+/// The words of every text of every case.
+pub fn split(cases: &Cases) -> impl Iterator<Item = (&Case, Vec<Word>)> {
+    cases
+        .all
+        .iter()
+        .flat_map(|case| texts(cases, case).into_iter().map(move |text| (case, words::split(&text))))
+}
+
 /// Calls `visit` with each text that has two words in a row in common with the index.
-fn stream<'a>(cases: &'a Cases, index: &Index, mut visit: impl FnMut(&'a Case, &[Word], &[Hit])) {
-    for case in &cases.all {
-        for text in texts(cases, case) {
-            let words = words::split(&text);
-            let hits = index.hits(&words);
-            if !hits.is_empty() {
-                visit(case, &words, &hits);
-            }
+fn stream<C>(
+    texts: impl Iterator<Item = (C, Vec<Word>)>,
+    index: &Index,
+    mut visit: impl FnMut(C, &[Word], &[Hit]),
+) {
+    for (case, words) in texts {
+        let hits = index.hits(&words);
+        if !hits.is_empty() {
+            visit(case, &words, &hits);
         }
     }
 }
@@ -67,10 +76,19 @@ fn repeats<'a>(
     threshold: f64,
     index: &Index,
     wanted: impl Fn(&Case) -> bool,
-) -> Vec<Repeat<'a>> {
-    let mut found = FxHashMap::<u64, Repeat>::default();
-    stream(cases, index, |case, words, hits| {
-        for (level, least) in PARTS.into_iter().filter(|_| wanted(case)) {
+) -> Vec<Repeat<&'a Case>> {
+    let found = repeated_parts(split(cases).filter(|(case, _)| wanted(case)), threshold, index);
+    found.filter(|repeat| repeat.cases <= (cases.all.len() / 5).max(2)).collect()
+}
+
+fn repeated_parts<C: Copy>(
+    texts: impl Iterator<Item = (C, Vec<Word>)>,
+    threshold: f64,
+    index: &Index,
+) -> impl Iterator<Item = Repeat<C>> {
+    let mut found = FxHashMap::<u64, Repeat<C>>::default();
+    stream(texts, index, |case, words, hits| {
+        for (level, least) in PARTS {
             let mut start = 0;
             for part in words.chunk_by(|_, next| next.after < level) {
                 let range = start..start + part.len();
@@ -95,11 +113,11 @@ fn repeats<'a>(
             }
         }
     });
-    found.into_values().filter(|repeat| repeat.cases <= (cases.all.len() / 5).max(2)).collect()
+    found.into_values()
 }
 
-/// The new lines that repeat a case more fully than the old files did.
-pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, after: &Files) -> Vec<Violation> {
+/// The old text, the lines that are new, and for each of those its start, path and line number.
+fn new_lines<'a>(before: &'a Files, after: &'a Files) -> (String, String, Vec<(usize, &'a str, usize)>) {
     let old: String = before.values().map(|file| file.text() + "\n").collect();
     let old_lines: HashSet<&str> = old.lines().collect();
     let (mut new, mut origins) = (String::new(), Vec::new());
@@ -109,6 +127,23 @@ pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, afte
             new.extend([line, "\n"]);
         }
     }
+    (old, new, origins)
+}
+
+/// False only if [`check`] would find nothing among the cases that these are the texts of.
+pub fn is_possible(
+    texts: impl Iterator<Item = Vec<Word>>,
+    threshold: f64,
+    before: &Files,
+    after: &Files,
+) -> bool {
+    let index = Index::new(&new_lines(before, after).1);
+    repeated_parts(texts.map(|words| ((), words)), threshold, &index).next().is_some()
+}
+
+/// The new lines that repeat a case more fully than the old files did.
+pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, after: &Files) -> Vec<Violation> {
+    let (old, new, origins) = new_lines(before, after);
     if new.is_empty() {
         return Vec::new();
     }
@@ -142,7 +177,7 @@ pub fn quotes(cases: &Cases, threshold: f64, shared: bool, text: &str) -> Vec<Ra
     let overlaps = repeats.into_iter().flat_map(|repeat| repeat.overlaps);
     let mut ranges: HashSet<_> = overlaps.map(|overlap| overlap.range).collect();
     if !shared {
-        stream(cases, &index, |_, words, hits| {
+        stream(split(cases), &index, |_, words, hits| {
             let least = PHRASE.min(words::weight(words));
             let quoted =
                 |run: &Overlap| text[..run.range.start].ends_with(['"', '\'', '`', '“', '‘', '「', '『']);

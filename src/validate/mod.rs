@@ -10,6 +10,7 @@ mod revision;
 mod scope;
 mod size;
 mod staged;
+mod stored_words;
 mod words;
 
 use std::{cell::OnceCell, collections::BTreeSet, ops::Range};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use super::{Author, Findings, Validator};
+use super::{Author, Findings, Validator, stored_words::StoredWords};
 use crate::{
     base::{Progress, Result},
     cases::Cases,
@@ -65,11 +65,14 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
             None => after.remove(&path),
         };
     }
+    let stored = StoredWords::of(project, &after);
+    let is_clear = stored.as_ref().is_some_and(|stored| stored.rule_out_copies(&before, &after));
     let has_data = project.config.data.sources().next().is_some();
-    let cases = has_data.then(|| Cases::load(project)).transpose().unwrap_or_else(|error| {
+    let cases = (has_data && !is_clear).then(|| Cases::load(project)).transpose().unwrap_or_else(|error| {
         progress
             .note(&format!("git harness: no check for copied cases, as the data cannot be read: {error}"));
         None
     });
+    stored.zip(cases.as_ref()).iter().for_each(|(stored, cases)| stored.save(cases));
     Ok(Validator::new(project, cases.as_ref())?.check(author, &before, &after))
 }

@@ -121,3 +121,16 @@ fn uninstalling_our_own_hook_leaves_no_file() {
     project.harness(&["hook", "uninstall"]).exits(0);
     assert!(!project.dir.join(".git/hooks/pre-commit").exists());
 }
+
+#[test]
+fn a_copy_is_caught_after_clean_commits_and_after_the_data_changes() {
+    let lab = crate::support::Labelling::new();
+    let check = |text: &str| {
+        lab.write("prompt.md", format!("{}{text}\n", crate::support::PROMPT)).git(&["add", "prompt.md"]);
+        lab.harness(&["check", "--staged"]).status
+    };
+    let (old, new) = ("Tenant 1002 on floor 2 wrote about flood today", "三号楼的电梯今天早上卡在两层之间");
+    assert_eq!([check("Be brief."), check(new), check(old), check("Be brief.")], [0, 0, 1, 0]);
+    lab.write("labels.csv", format!("{}{new},urgent\n", lab.read("labels.csv")));
+    assert_eq!([check(new), check(new)], [1, 1]);
+}
