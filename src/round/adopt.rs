@@ -28,7 +28,7 @@ impl Round<'_> {
         let origin = history.origin(version.commit, history.repo().head()?)?;
         let (before, after) = validator.sides(origin, version.commit)?;
         let mut findings =
-            Findings { violations: Vec::new(), ..validator.check(Author::Trim, &before, &after) };
+            Findings { needs_approval: validator.needs_approval(&before, &after), ..Findings::default() };
         let mut tip = version.commit;
         while tip != origin {
             let made = history
@@ -80,7 +80,9 @@ impl Round<'_> {
                     ours.filter(|(_, adoption)| adoption.harness == Some(digest)).map(|(commit, _)| commit);
                 break (Verdict::Adopted, "your branch holds it already".into(), digest, adoption);
             }
-            self.require_valid(&landed).await?;
+            if landed.commit != winner.commit {
+                self.require_valid(&landed).await?;
+            }
             let look = self.look(&head, &landed).await?;
             if repo.head()? != head.commit && repo.branch() == branch {
                 continue;

@@ -115,6 +115,13 @@ impl<'a> Validator<'a> {
         findings
     }
 
+    /// The changed harness paths that a person must approve.
+    pub fn needs_approval(&self, before: &Files, after: &Files) -> Vec<String> {
+        let layout = &self.project.layout;
+        let [before, after] = [before, after].map(|files| files.filtered(|path| layout.contains(path)));
+        self.approval.paths(layout, &before.changes(&after), &Edits::between(&before, &after))
+    }
+
     /// Also parses the changed scripts and runs the user's `check` commands.
     pub async fn check_all(&self, author: Author, before: &Files, after: &Files) -> Result<Findings> {
         let mut findings = self.check(author, before, after);
