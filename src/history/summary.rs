@@ -114,18 +114,19 @@ impl History<'_> {
                 && (on_candidate || (branch.is_some() && start.record.branch == branch) || behind(start))
         };
         let Some(last) = starts.find(is_here) else { return Ok(None) };
-        // Two clones may each have run this round. Ours is the one whose candidates are our branches.
-        let is_ours = |start: &Noted<Start>| {
-            notes.mentioning::<Proposal>(&start.record.run.to_string()).any(|Noted { record, .. }| {
-                record
-                    .commit
-                    .zip(self.tip(&record.label).ok().flatten())
-                    .is_some_and(|(made, tip)| repo.is_ancestor(made, tip))
-            })
+        // Two clones may each have run this round. Ours is the one with more candidates among our branches:
+        // the same edit, made in the same second, is the same commit in both.
+        let own = |start: &Noted<Start>| {
+            let is_ours = |Noted { record, .. }: &Noted<Proposal>| {
+                let tip = self.tip(&record.label).ok().flatten();
+                record.commit.zip(tip).is_some_and(|(made, tip)| repo.is_ancestor(made, tip))
+            };
+            notes.mentioning::<Proposal>(&start.record.run.to_string()).filter(is_ours).count()
         };
-        let twin =
-            starts.find(|start| start.record.round == last.record.round && is_here(start) && is_ours(start));
-        Ok(twin.filter(|_| !is_ours(&last)).or(Some(last)))
+        let twin = starts.find(|start| {
+            start.record.round == last.record.round && is_here(start) && own(start) > own(&last)
+        });
+        Ok(twin.or(Some(last)))
     }
 
     /// The latest pull request for the candidate at `tip`.

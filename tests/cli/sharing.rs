@@ -14,13 +14,20 @@ fn records(repo: &Repo) -> BTreeSet<String> {
 fn two_clones_that_used_the_same_labels_lose_nothing() {
     let ours = Labelling::new();
     let theirs = ours.publish().teammate("theirs", &[]);
-    ours.json(&["run", "--no-adopt"]);
+    // In the same second, both make the same commit for dom1.
+    let run = |repo: &Repo| {
+        let date = "2027-01-01T00:00:00Z";
+        repo.with_env("GIT_AUTHOR_DATE", date)
+            .with_env("GIT_COMMITTER_DATE", date)
+            .json(&["run", "--no-adopt"])
+    };
+    run(&ours);
     ours.editor(
         &EDITOR
             .replace("Urgent: flood", "Urgent: flood\"; add Output \"Be brief.")
             .replace("Name each", "List each"),
     );
-    theirs.json(&["run", "--no-adopt"]);
+    run(&theirs);
     let tips = [&ours.repo, &theirs].map(|repo| repo.git(&["rev-parse", "harness/inv1"]));
     let all: BTreeSet<String> = records(&ours).union(&records(&theirs)).cloned().collect();
 
