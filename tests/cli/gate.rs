@@ -88,7 +88,15 @@ fn only_the_changes_own_edits_count_and_data_may_be_untracked_or_outside() {
 }
 
 #[test]
-fn the_workflow_is_valid_and_its_gate_works_on_a_checkout_like_that_of_ci() {
+#[ignore = "needs actionlint"]
+fn the_workflow_is_valid() {
+    let lab = Labelling::new();
+    lab.harness(&["init", "--ci"]).exits(0);
+    lab.run("actionlint", &[".github/workflows/harness.yml"]).exits(0);
+}
+
+#[test]
+fn the_workflows_gate_works_on_a_checkout_like_that_of_ci() {
     let lab = Labelling::new();
     lab.set("executor", "api_key_env", "'TEAM_KEY'").commit("Name the key");
     let config = lab.read(".harness.toml");
@@ -96,10 +104,6 @@ fn the_workflow_is_valid_and_its_gate_works_on_a_checkout_like_that_of_ci() {
     let path = ".github/workflows/harness.yml";
     let workflow: serde_json::Value = serde_yaml_ng::from_str(&lab.read(path)).unwrap();
     assert_eq!(lab.read(".harness.toml"), config);
-    match which::which("actionlint") {
-        Ok(_) => drop(lab.run("actionlint", &[path]).exits(0)),
-        Err(_) => skipped("actionlint"),
-    }
     lab.write(path, "mine").harness(&["init", "--ci"]).exits(2).says("--force");
     lab.harness(&["init", "--ci", "--force"]).exits(0);
     lab.commit("Add CI");

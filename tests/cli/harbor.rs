@@ -106,10 +106,9 @@ fn what_keeps_harbor_from_running_is_named() {
 }
 
 #[test]
+#[ignore = "needs Harbor"]
 fn the_real_harbor_runs_a_round() {
-    let Ok(harbor) = std::env::var("HARNESS_TEST_HARBOR") else {
-        return crate::support::skipped("Harbor, named by HARNESS_TEST_HARBOR");
-    };
+    let harbor = std::env::var("HARNESS_TEST_HARBOR").expect("HARNESS_TEST_HARBOR names the program");
     let repo =
         repo(&format!("agent = 'local:Obedient'\nenvironment = 'local:Folder'\nprogram = [{harbor:?}]"));
     let repo = repo.with_env("LITELLM_LOCAL_MODEL_COST_MAP", "True");

@@ -98,10 +98,8 @@ fn autocrlf() {
 }
 
 #[test]
+#[ignore = "needs git-lfs"]
 fn data_in_lfs() {
-    if which::which("git-lfs").is_err() {
-        return skipped("git-lfs");
-    }
     let repo = Repo::new();
     repo.git(&["lfs", "install"]);
     repo.git(&["lfs", "track", "*.csv"]);
@@ -118,10 +116,8 @@ fn sha256() {
 }
 
 #[test]
+#[ignore = "needs git 2.45 or later"]
 fn reftable() {
-    if Repo::new().run("git", &["init", "--ref-format=reftable", "trial"]).status != 0 {
-        return skipped("git 2.45 or later");
-    }
     works(Labelling::with(Repo::init(&["--ref-format=reftable"]), Labelling::answer).publish());
 }
 

@@ -1,6 +1,6 @@
 //! The real Claude Code, Codex and OpenCode, in the sandbox, against a scripted model.
 //!
-//! They run when `HARNESS_TEST_AGENTS` names the folder that `.ci/install-agents` prints.
+//! `HARNESS_TEST_AGENTS` must name the folder that `.ci/install-agents` prints.
 
 use std::{env, process::Command};
 
@@ -8,21 +8,18 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const FOLDER: &str = "HARNESS_TEST_AGENTS";
 const ISOLATED: &str = "HARNESS_TEST_ISOLATED";
 
 /// Runs `test` in a process of its own, whose only network is loopback.
-fn isolated(test: impl FnOnce()) {
+pub fn isolated(test: impl FnOnce()) {
     let name = std::thread::current().name().unwrap().to_owned();
     if env::var_os(ISOLATED).is_some() {
         return test();
     }
-    let Ok(folder) = env::var(FOLDER) else {
-        return skipped(&format!("the agent CLIs, in {FOLDER} ({name})"));
-    };
+    let folder = env::var("HARNESS_TEST_AGENTS").expect("HARNESS_TEST_AGENTS names the agent CLIs' folder");
     let mut command = Command::new("unshare");
     command.args(["-rn", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
-    command.arg(env::current_exe().unwrap()).args(["--exact", &name]).env(ISOLATED, "1");
+    command.arg(env::current_exe().unwrap()).args(["--ignored", "--exact", &name]).env(ISOLATED, "1");
     let output = command
         .env("PATH", format!("{folder}:{}:/usr/sbin:/sbin", env::var("PATH").unwrap()))
         .output()
@@ -174,6 +171,7 @@ fn tells_limits_from_outages(name: &'static str) {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs"]
 fn opencode_waiting_out_a_rate_limit_has_not_timed_out() {
     isolated(|| {
         let busy = Response::status(429, r#"{"error":{"message":"slow down"}}"#).header("retry-after", "600");
@@ -246,11 +244,13 @@ macro_rules! each_cli {
             const NAME: &str = stringify!($name);
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn executes_its_own_layout() {
                 isolated(|| executes(NAME, &$native, true));
             }
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn executes_other_layouts() {
                 isolated(|| {
                     executes(NAME, &NEUTRAL, true);
@@ -260,21 +260,25 @@ macro_rules! each_cli {
             }
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn runs_the_plugins() {
                 isolated(|| super::runs_the_plugins(NAME, &$native));
             }
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn edits() {
                 isolated(|| super::edits(NAME, &$native));
             }
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn tells_limits_from_outages() {
                 isolated(|| super::tells_limits_from_outages(NAME));
             }
 
             #[test]
+            #[ignore = "needs the agent CLIs"]
             fn logs_in() {
                 isolated(|| super::logs_in(NAME));
             }
@@ -289,6 +293,7 @@ each_cli! {
 }
 
 #[test]
+#[ignore = "needs the agent CLIs"]
 fn claude_follows_the_tutorial() {
     isolated(|| crate::tutorial_agent::follow(""));
 }

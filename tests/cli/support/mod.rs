@@ -14,9 +14,3 @@ pub use labelling::*;
 pub use mock::*;
 pub use mock_response::*;
 pub use repo::*;
-
-/// Says, past the test runner's capture, that a check needs a program which is not installed.
-pub fn skipped(program: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "skipped: a check that needs {program}");
-}
