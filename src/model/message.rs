@@ -63,6 +63,8 @@ pub struct Request {
     pub tools: Vec<Tool>,
     /// A JSON Schema that the reply should meet, for servers that can enforce one.
     pub schema: Option<Value>,
+    /// A call to one of the tools is the answer: no turn follows it.
+    pub ends_at_call: bool,
 }
 
 impl Request {
@@ -71,7 +73,7 @@ impl Request {
     }
 
     pub fn with_messages(system: &System, messages: Vec<Message>) -> Self {
-        Self { system: system.clone(), messages, tools: Vec::new(), schema: None }
+        Self { system: system.clone(), messages, tools: Vec::new(), schema: None, ends_at_call: false }
     }
 
     pub fn digest(&self) -> Digest {
@@ -82,8 +84,19 @@ impl Request {
 #[derive(Clone, Debug, Serialize)]
 pub enum Message {
     User(String),
-    Assistant { text: String, calls: Vec<ToolCall>, native: Vec<Value> },
-    Tool { id: String, text: String, is_error: bool },
+    /// An image or a PDF from the user. It shares a turn with the user's text beside it.
+    #[expect(dead_code, reason = "no executor sends files yet")]
+    File(Upload),
+    Assistant {
+        text: String,
+        calls: Vec<ToolCall>,
+        native: Vec<Value>,
+    },
+    Tool {
+        id: String,
+        text: String,
+        is_error: bool,
+    },
 }
 
 impl Message {
@@ -95,7 +108,31 @@ impl Message {
     pub fn text(&self) -> &str {
         match self {
             Self::User(text) | Self::Assistant { text, .. } | Self::Tool { text, .. } => text,
+            Self::File(_) => "",
         }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Upload {
+    /// Such as `image/png`.
+    pub media_type: &'static str,
+    /// Of the content, which it stands for in the request's digest.
+    pub digest: Digest,
+    #[serde(skip)]
+    pub base64: Rc<str>,
+}
+
+impl Upload {
+    /// The protocols that want a name get this one: a file's own may give its label away.
+    pub(super) const PDF_NAME: &str = "document.pdf";
+
+    pub(super) fn is_pdf(&self) -> bool {
+        self.media_type == "application/pdf"
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
     }
 }
 
@@ -105,6 +142,9 @@ pub struct Tool {
     pub description: String,
     /// The JSON Schema of the arguments.
     pub parameters: Value,
+    /// The server is to enforce that schema.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strict: bool,
 }
 
 impl Tool {
@@ -117,7 +157,7 @@ impl Tool {
         let required: Vec<_> = arguments.iter().map(|(name, _)| name).filter(|n| !n.ends_with('?')).collect();
         let parameters =
             serde_json::json!({ "type": "object", "properties": properties, "required": required });
-        Self { name: name.into(), description: description.into(), parameters }
+        Self { name: name.into(), description: description.into(), parameters, strict: false }
     }
 }
 

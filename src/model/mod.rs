@@ -26,7 +26,7 @@ pub use cache::Cache;
 use endpoint::Endpoint;
 pub use endpoint::{client_builder, is_loopback, merge};
 pub use fault::{Cause, Fault};
-pub use message::{Message, Reply, Request, System, Tool, ToolCall};
+pub use message::{Message, Reply, Request, System, Tool, ToolCall, Upload};
 pub use meter::{Account, Meter, Spent};
 pub use protocol::Protocol;
 pub use provider::Provider;

@@ -25,6 +25,15 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
     for message in &request.messages {
         let (role, blocks) = match message {
             Message::User(text) => ("user", vec![block(text)]),
+            Message::File(file) => {
+                let source = json!({ "type": "base64", "media_type": file.media_type, "data": *file.base64 });
+                (
+                    "user",
+                    vec![
+                        json!({ "type": if file.is_pdf() { "document" } else { "image" }, "source": source }),
+                    ],
+                )
+            }
             Message::Assistant { native, .. } if !native.is_empty() => ("assistant", native.clone()),
             Message::Assistant { text, .. } if text.trim().is_empty() => continue,
             Message::Assistant { text, .. } => ("assistant", vec![block(text)]),
@@ -37,11 +46,17 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
     }
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
-            json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
+            let mut definition =
+                json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters });
+            if tool.strict {
+                definition["strict"] = true.into();
+            }
+            definition
         });
         body["tools"] = tools.collect();
         // The next turn of a tool loop starts with all of this one.
-        if let Some(last) = turns.last_mut().and_then(|turn| turn["content"].as_array_mut()?.last_mut()) {
+        let continued = turns.last_mut().filter(|_| !request.ends_at_call);
+        if let Some(last) = continued.and_then(|turn| turn["content"].as_array_mut()?.last_mut()) {
             last["cache_control"] = cached();
         }
     }

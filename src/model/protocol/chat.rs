@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Cause, Draft, Fault, append, items, text};
+use super::{Cause, Draft, Fault, append, items, text, turns};
 use crate::{
-    model::{Message, Request},
+    model::{Message, Request, Upload},
     record::{Failure, Usage},
 };
 
@@ -17,12 +17,13 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
         };
         json!({ "role": "system", "content": content })
     });
-    let turns = request.messages.iter().map(|message| match message {
-        Message::User(text) => json!({ "role": "user", "content": text }),
-        Message::Assistant { text, native, .. } => {
+    let turns = turns(&request.messages).map(|turn| match turn {
+        [Message::User(text)] => json!({ "role": "user", "content": text }),
+        [Message::Assistant { text, native, .. }] => {
             native.first().cloned().unwrap_or_else(|| json!({ "role": "assistant", "content": text }))
         }
-        Message::Tool { id, text, .. } => json!({ "role": "tool", "tool_call_id": id, "content": text }),
+        [Message::Tool { id, text, .. }] => json!({ "role": "tool", "tool_call_id": id, "content": text }),
+        parts => json!({ "role": "user", "content": parts.iter().map(part).collect::<Value>() }),
     });
     let mut body = json!({ "model": model });
     body["messages"] = system.into_iter().chain(turns).collect();
@@ -39,6 +40,16 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
         body["stream_options"] = json!({ "include_usage": true });
     }
     body
+}
+
+fn part(message: &Message) -> Value {
+    match message {
+        Message::File(file) if file.is_pdf() => {
+            json!({ "type": "file", "file": { "filename": Upload::PDF_NAME, "file_data": file.url() } })
+        }
+        Message::File(file) => json!({ "type": "image_url", "image_url": { "url": file.url() } }),
+        other => json!({ "type": "text", "text": other.text() }),
+    }
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {

@@ -18,6 +18,9 @@ pub fn body(request: &Request) -> Value {
     for message in &request.messages {
         let (role, added) = match message {
             Message::User(text) => ("user", vec![json!({ "text": text })]),
+            Message::File(file) => {
+                ("user", vec![json!({ "inlineData": { "mimeType": file.media_type, "data": *file.base64 } })])
+            }
             Message::Assistant { calls, native, .. } if !native.is_empty() => {
                 (asked, parts) = (calls, native);
                 ("model", native.clone())

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    Reply, Request, ToolCall,
+    Message, Reply, Request, ToolCall,
     fault::{Cause, Fault},
 };
 use crate::record::Failure;
@@ -139,6 +139,12 @@ fn append(object: &mut Value, key: &str, piece: &str) {
         Some(other) => *other = piece.into(),
         None => {}
     }
+}
+
+/// One message each, but for files, which go with the user's text beside them.
+fn turns(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
+    use Message::{File, User};
+    messages.chunk_by(|a, b| matches!((a, b), (File(_), File(_) | User(_)) | (User(_), File(_))))
 }
 
 /// Adds parts to the last turn if it has this role, since results of parallel calls must share one turn.

@@ -2,20 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Fault, items, text};
+use super::{Draft, Fault, items, text, turns};
 use crate::{
-    model::{Message, Request},
+    model::{Message, Request, Upload},
     record::{Failure, Usage},
 };
 
 pub fn body(model: &str, request: &Request, stream: bool) -> Value {
-    let turns = request.messages.iter().flat_map(|message| match message {
-        Message::User(text) => vec![json!({ "role": "user", "content": text })],
-        Message::Assistant { native, .. } if !native.is_empty() => native.clone(),
-        Message::Assistant { text, .. } => vec![json!({ "role": "assistant", "content": text })],
-        Message::Tool { id, text, .. } => {
+    let turns = turns(&request.messages).flat_map(|turn| match turn {
+        [Message::User(text)] => vec![json!({ "role": "user", "content": text })],
+        [Message::Assistant { native, .. }] if !native.is_empty() => native.clone(),
+        [Message::Assistant { text, .. }] => vec![json!({ "role": "assistant", "content": text })],
+        [Message::Tool { id, text, .. }] => {
             vec![json!({ "type": "function_call_output", "call_id": id, "output": text })]
         }
+        parts => vec![json!({ "role": "user", "content": parts.iter().map(part).collect::<Value>() })],
     });
     let mut body = json!({ "model": model, "store": false, "stream": stream });
     if let Some(slot) = request.system.slot() {
@@ -29,17 +30,29 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
                 "name": tool.name,
                 "description": tool.description,
                 "parameters": tool.parameters,
-                "strict": false,
+                "strict": tool.strict,
             })
         });
         body["tools"] = tools.collect();
         // With nothing stored, this is how reasoning carries over to the next turn.
-        body["include"] = json!(["reasoning.encrypted_content"]);
+        if !request.ends_at_call {
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
     }
     if let Some(schema) = &request.schema {
         body["text"] = json!({ "format": { "type": "json_schema", "name": "reply", "schema": schema, "strict": false } });
     }
     body
+}
+
+fn part(message: &Message) -> Value {
+    match message {
+        Message::File(file) if file.is_pdf() => {
+            json!({ "type": "input_file", "filename": Upload::PDF_NAME, "file_data": file.url() })
+        }
+        Message::File(file) => json!({ "type": "input_image", "image_url": file.url(), "detail": "auto" }),
+        other => json!({ "type": "input_text", "text": other.text() }),
+    }
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
