@@ -1,40 +1,36 @@
 //! A change to the config's text that leaves the rest of it, comments included, as it is.
 
-use serde::Deserialize;
-use toml::{Spanned, Value};
+use toml_edit::{Array, DocumentMut, Item, Value};
 
-#[derive(Deserialize)]
-struct Lists {
-    harness: Spanned<Plugins>,
+use super::FILE_NAME;
+use crate::base::{Error, Result};
+
+/// `text` after `edit`, such as `|config| config["score"]["metric"] = toml_edit::value("f1")`.
+pub fn amend(text: &str, edit: impl FnOnce(&mut DocumentMut)) -> Result<String> {
+    let body = text.trim_start_matches('\u{FEFF}');
+    let mut config: DocumentMut = body
+        .replace("\r\n", "\n")
+        .parse()
+        .map_err(|error| Error::input(format!("{FILE_NAME}: {error}")).hint("correct it at that line"))?;
+    edit(&mut config);
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    Ok(format!("{}{}", &text[..text.len() - body.len()], config.to_string().replace('\n', line_end)))
 }
 
-#[derive(Deserialize)]
-struct Plugins {
-    plugins: Option<Spanned<Value>>,
-}
-
-/// `text` with `paths` added to `[harness] plugins`. `None` if that table is written in an unusual way.
-pub fn with_plugins(text: &str, paths: &[&str]) -> Option<String> {
-    let items: Vec<String> = paths.iter().map(|&path| Value::from(path).to_string()).collect();
-    let (items, harness) = (items.join(", "), toml::from_str::<Lists>(text).ok()?.harness);
-    let (span, new) = match &harness.get_ref().plugins {
-        Some(old) => {
-            let new = match (old.get_ref().as_array(), &text[old.span()]) {
-                (Some(list), written) if list.is_empty() => format!("[{items}{}", &written[1..]),
-                (Some(_), written) => format!("[{items}, {}", &written[1..]),
-                (None, written) => format!("[{items}, {written}]"),
-            };
-            (old.span(), new)
-        }
-        None => {
-            let header = harness.span().start;
-            let line_end =
-                header + text[header..].find('\n').filter(|_| text[header..].starts_with('['))? + 1;
-            let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-            (line_end..line_end, format!("plugins = [{items}]{ending}"))
-        }
-    };
-    Some([&text[..span.start], &new, &text[span.end..]].concat())
+/// `text` with `paths` added to `[harness] plugins`.
+pub fn with_plugins(text: &str, paths: &[&str]) -> Result<String> {
+    amend(text, |config| {
+        let plugins = &mut config["harness"]["plugins"];
+        let old = std::mem::take(plugins).into_value().unwrap_or_else(|_| Array::new().into());
+        let comment = old.decor().clone();
+        let mut list = match old {
+            Value::Array(list) => list,
+            one => Array::from_iter([one.decorated("", "")]),
+        };
+        paths.iter().for_each(|&path| list.push(path));
+        *list.decor_mut() = comment;
+        *plugins = Item::Value(list.into());
+    })
 }
 
 #[cfg(test)]
@@ -44,17 +40,17 @@ mod tests {
     #[test]
     fn keeps_what_is_there() {
         let cases = [
-            ("# a\n[harness] # b\nprompt = 'p'\n", "# a\n[harness] # b\nplugins = [\"n\"]\nprompt = 'p'\n"),
+            ("# a\n[harness] # b\nprompt = 'p'\n", "# a\n[harness] # b\nprompt = 'p'\nplugins = [\"n\"]\n"),
             (
                 "\u{FEFF}[harness]\r\nplugins = 'o' # c\r\n",
-                "\u{FEFF}[harness]\r\nplugins = [\"n\", 'o'] # c\r\n",
+                "\u{FEFF}[harness]\r\nplugins = ['o', \"n\"] # c\r\n",
             ),
-            ("[harness]\nplugins = [ # c\n 'o',\n]\n", "[harness]\nplugins = [\"n\",  # c\n 'o',\n]\n"),
-            ("harness = { plugins = [] }", "harness = { plugins = [\"n\"] }"),
+            ("[harness]\nplugins = [ # c\n 'o',\n]\n", "[harness]\nplugins = [ # c\n 'o', \"n\",\n]\n"),
+            ("harness = { plugins = [] }\n", "harness = { plugins = [\"n\"] }\n"),
+            ("harness.prompt = 'p'\n", "harness.prompt = 'p'\nharness.plugins = [\"n\"]\n"),
         ];
         for (before, after) in cases {
-            assert_eq!(with_plugins(before, &["n"]).as_deref(), Some(after));
+            assert_eq!(with_plugins(before, &["n"]).unwrap(), after);
         }
-        assert_eq!(with_plugins("harness = { prompt = 'p' }\n", &["n"]), None);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use backon::{BlockingRetryable, ExponentialBuilder};
 use git2::{FileMode, Tree, build::TreeUpdateBuilder};
 
 use super::{
@@ -11,7 +12,12 @@ use super::{
 use crate::base::{Error, Result};
 
 pub const NOTES_REF: &str = "refs/notes/harness";
-const ATTEMPTS: u32 = 200;
+/// Another writer may have moved the ref, or may hold its lock.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(2))
+    .with_max_delay(Duration::from_millis(50))
+    .with_max_times(60)
+    .with_jitter();
 
 impl Repo {
     /// The notes under the notes commit `tip` that differ from those under `since`, by the commit that they
@@ -34,20 +40,17 @@ impl Repo {
 
     /// Adds the lines that the commits' notes lack. `merged` is another notes commit that they came from.
     pub fn add_notes(&self, additions: &BTreeMap<Oid, String>, merged: Option<Oid>) -> Result<()> {
-        let mut stuck = 0;
-        for attempt in 0..ATTEMPTS {
+        let add = || {
             let tip = self.reference(NOTES_REF)?;
-            let Some(next) = self.notes_commit(tip, additions, merged)? else { return Ok(()) };
-            match self.swap_ref(NOTES_REF, tip, Some(next)) {
-                Ok(true) => return Ok(()),
-                Ok(false) => {}
-                // Another writer may hold the lock without having moved the ref yet.
-                Err(_) if stuck < 10 => stuck += 1,
-                Err(error) => return Err(error),
+            match self.notes_commit(tip, additions, merged)? {
+                Some(next) if !self.swap_ref(NOTES_REF, tip, Some(next))? => {
+                    Err(Error::stopped(format!("{NOTES_REF} keeps changing"))
+                        .hint("run the same command again"))
+                }
+                _ => Ok(()),
             }
-            std::thread::sleep(Duration::from_millis(rand::random_range(1..10 + u64::from(attempt) * 5)));
-        }
-        Err(Error::stopped(format!("{NOTES_REF} keeps changing")).hint("run the same command again"))
+        };
+        add.retry(RETRIES).call()
     }
 
     fn notes_commit(

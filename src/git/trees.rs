@@ -1,6 +1,6 @@
 //! Between git's trees and files in memory.
 
-use std::{path::Path, rc::Rc};
+use std::{path::Path, sync::Arc};
 
 use git2::{FileMode, ObjectType, TreeEntry, build::TreeUpdateBuilder};
 
@@ -35,7 +35,7 @@ impl Repo {
         parts.join("/")
     }
 
-    pub(super) fn blob(&self, id: git2::Oid) -> Result<Rc<[u8]>> {
+    pub(super) fn blob(&self, id: git2::Oid) -> Result<Arc<[u8]>> {
         match found(self.inner.find_blob(id))? {
             Some(blob) => Ok(blob.content().into()),
             // A partial clone: only git can fetch what is missing.

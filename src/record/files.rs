@@ -8,7 +8,7 @@ use std::{
     ops::{Deref, DerefMut},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Component, Path},
-    rc::Rc,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ pub enum Mode {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     pub mode: Mode,
-    pub bytes: Rc<[u8]>,
+    pub bytes: Arc<[u8]>,
 }
 
 impl File {

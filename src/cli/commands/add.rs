@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     agent::plugins::Plugin,
-    base::{AtPath, Error, Result},
+    base::{AtPath, Result},
     cli::Ui,
     config::{self, AgentName, FILE_NAME},
     record::{File, Mode},
@@ -35,11 +35,7 @@ pub async fn run(Args { plugin }: Args, ui: &Ui) -> Result<()> {
     unlisted.dedup();
     if !unlisted.is_empty() {
         let text = fs::read_to_string(root.join(FILE_NAME)).at(FILE_NAME)?;
-        let amended = config::with_plugins(&text, &unlisted).ok_or_else(|| {
-            Error::input(format!("{FILE_NAME}: [harness] is not written as a table of its own"))
-                .hint(format!("add plugins = {unlisted:?} to it, then run this again"))
-        })?;
-        files.put(FILE_NAME, amended);
+        files.put(FILE_NAME, config::with_plugins(&text, &unlisted)?);
     }
     for (path, file) in files.iter() {
         write(&root.join(path), file)?;
