@@ -25,4 +25,5 @@ mod round;
 mod score;
 mod services;
 mod setup;
+mod task_authoring;
 mod validate;

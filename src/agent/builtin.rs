@@ -17,19 +17,25 @@ use super::{
     hook_variables,
     hooks::Answer,
     kit::Document,
-    tool_loop::{self, Limits, Steering, ToolResult, Toolbox},
+    tool_loop::{self, Finished, Limits, Steering, ToolResult, Toolbox},
 };
 use crate::{
-    base::{Result, text},
+    base::{Error, Result, text},
+    cases::tasks::Trigger,
     config::Runner,
     model::{Account, Model, Protocol, Provider, System, Tool, ToolCall, merge},
     process::{End, Exit, Program, Sandbox, Scratch},
-    record::{Ran, Trajectory},
+    record::{Digest, Ran, Source, Trajectory},
     services::Services,
 };
 
 const ROLE: &str = "You are an agent working in a folder, with tools. Do the task without asking questions. \
                     A message with no tool call is your final answer.";
+const PLANNER_ROLE: &str = "For now you only plan. Read what you need, and change nothing. Your final answer is a plan \
+                            for another model, which has your instructions and the task but has read nothing: name the \
+                            files, the steps, and how to check the result.";
+/// What a planner may call.
+const READING_TOOLS: [&str; 4] = ["list", "read", "search", "skill"];
 const TURNS: usize = 200;
 const SHELL_SECONDS: f64 = 600.0;
 const MAX_RESULT_CHARS: usize = 30_000;
@@ -37,7 +43,8 @@ const MAX_RESULT_CHARS: usize = 30_000;
 pub struct Builtin {
     services: Rc<Services>,
     runner: Runner,
-    pub model: Model,
+    model: Model,
+    planner: Option<Model>,
     sandbox: Sandbox,
     /// The same model by reasoning effort.
     efforts: RefCell<HashMap<String, Model>>,
@@ -45,13 +52,24 @@ pub struct Builtin {
 
 impl Builtin {
     pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
+        let planner = |name: &String| match services.project.config.executor_named(name)? {
+            planner if planner.model.is_some() => services.models.open(planner, Account::Executor),
+            _ => {
+                Err(Error::input(format!("the planner, {name}, has no model")).hint("give that executor one"))
+            }
+        };
         Ok(Self {
+            planner: runner.planner.as_ref().map(planner).transpose()?,
             model: services.models.open(runner, Account::Executor)?,
             sandbox: Sandbox::new(&services.project.config, &services.project.repo),
             services: services.clone(),
             runner: runner.clone(),
             efforts: RefCell::default(),
         })
+    }
+
+    pub fn identity(&self) -> Digest {
+        self.planner.iter().fold(self.model.identity(), |ours, planner| ours.with(planner.identity().bytes()))
     }
 
     pub fn system(kit: &Kit) -> String {
@@ -75,7 +93,15 @@ impl Builtin {
         system
     }
 
-    pub async fn run(&self, kit: &Kit, folder: &Path, task: &str, timeout: Duration) -> Result<Ran<Outcome>> {
+    /// With `until`, the run stops as soon as that is settled.
+    pub async fn run(
+        &self,
+        kit: &Kit,
+        folder: &Path,
+        task: &str,
+        timeout: Duration,
+        until: Option<&Trigger>,
+    ) -> Result<Ran<Outcome>> {
         let started = Instant::now();
         let run = Run {
             agent: self,
@@ -83,14 +109,16 @@ impl Builtin {
             folder,
             task,
             timeout,
+            until,
             files: FileTools::new(folder)?,
             home: Scratch::new("home")?,
             state: RefCell::default(),
             sent_back: Cell::new(false),
         };
-        let limits = Limits { turns: TURNS, time: Some(timeout), salt: None };
-        let (system, tools) = (System::new(&Self::system(kit)), Tools { run: &run, is_main: true });
-        let ran = tool_loop::run(&self.model, &system, task, &tools, limits).await?;
+        let ran = match &self.planner {
+            Some(planner) => run.plan_and_build(planner).await?,
+            None => run.work(&self.model, Stage::Build, task, timeout).await?,
+        };
         let State { fired, delegated, outage, .. } = run.state.take();
         let finished = match (ran, outage) {
             (Ran::Unavailable(reason), _) | (_, Some(reason)) => return Ok(Ran::Unavailable(reason)),
@@ -134,6 +162,7 @@ struct Run<'a> {
     folder: &'a Path,
     task: &'a str,
     timeout: Duration,
+    until: Option<&'a Trigger>,
     files: FileTools,
     /// The home and the temporary folder of every command, kept from one to the next.
     home: Scratch,
@@ -151,7 +180,47 @@ struct State {
     outage: Option<String>,
 }
 
+/// Which part of a run a tool loop is.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Plan,
+    Build,
+    /// It has no subagents of its own, and only the hooks around tools.
+    Subagent,
+}
+
 impl Run<'_> {
+    async fn work(&self, model: &Model, stage: Stage, task: &str, time: Duration) -> Result<Ran<Finished>> {
+        let mut system = Builtin::system(self.kit);
+        if stage == Stage::Plan {
+            let _ = write!(system, "\n\n{PLANNER_ROLE}");
+        }
+        let limits = Limits { turns: TURNS, time: Some(time), salt: None };
+        tool_loop::run(model, &System::new(&system), task, &Tools { run: self, stage }, limits).await
+    }
+
+    /// Two conversations, since one provider cannot take over another's. The trajectory holds both.
+    async fn plan_and_build(&self, planner: &Model) -> Result<Ran<Finished>> {
+        let started = Instant::now();
+        let is_over = |plan: &Finished| {
+            plan.failure.is_some() || self.until.is_some_and(|trigger| trigger.is_settled(&plan.trajectory))
+        };
+        let plan = match self.work(planner, Stage::Plan, self.task, self.timeout).await? {
+            Ran::Done(plan) if !is_over(&plan) => plan,
+            ended => return Ok(ended),
+        };
+        let task =
+            format!("{}\n\nAnother model has looked at the folder. Its plan:\n\n{}", self.task, plan.answer);
+        let left = self.timeout.saturating_sub(started.elapsed());
+        let mut ran = self.work(&self.agent.model, Stage::Build, &task, left).await?;
+        if let Ran::Done(Finished { trajectory, .. }) = &mut ran {
+            trajectory.steps[0].source = Source::System;
+            trajectory.steps.splice(..0, plan.trajectory.steps);
+            trajectory.usage += plan.trajectory.usage;
+        }
+        Ok(ran)
+    }
+
     async fn shell(&self, command: &str, stdin: String, seconds: f64) -> Result<Exit> {
         let shell = if which::which("bash").is_ok() { "bash" } else { "sh" };
         let home = ["HOME", "TMPDIR"].map(|name| (name, self.home.path().display().to_string()));
@@ -225,7 +294,7 @@ impl Run<'_> {
     async fn delegate(&self, subagent: &Document, id: &str, task: &str) -> Result<ToolResult> {
         let system = System::new(&format!("{ROLE}\n\n{}", subagent.body));
         let (tools, limits) =
-            (Tools { run: self, is_main: false }, Limits { turns: TURNS, time: None, salt: None });
+            (Tools { run: self, stage: Stage::Subagent }, Limits { turns: TURNS, time: None, salt: None });
         Ok(match Box::pin(tool_loop::run(&self.agent.model, &system, task, &tools, limits)).await? {
             Ran::Done(finished) => {
                 self.state.borrow_mut().delegated.push((id.into(), finished.trajectory));
@@ -244,10 +313,9 @@ impl Run<'_> {
     }
 }
 
-/// A subagent has no subagents of its own, and only the hooks around tools.
 struct Tools<'a> {
     run: &'a Run<'a>,
-    is_main: bool,
+    stage: Stage,
 }
 
 impl Toolbox for Tools<'_> {
@@ -258,12 +326,17 @@ impl Toolbox for Tools<'_> {
         if !self.run.kit.skills.is_empty() {
             tools.push(Tool::new("skill", "Load a skill's instructions.", &[("name", "The skill's name")]));
         }
-        if self.is_main && !self.run.kit.subagents.is_empty() {
+        if self.stage != Stage::Subagent && !self.run.kit.subagents.is_empty() {
             let arguments =
                 [("subagent_type", "The subagent's name"), ("prompt", "Its task; it sees nothing else")];
             tools.push(Tool::new("agent", "Hand a task to a subagent, and get its answer.", &arguments));
         }
+        tools.retain(|tool| self.stage != Stage::Plan || READING_TOOLS.contains(&tool.name.as_str()));
         tools
+    }
+
+    fn has_seen_enough(&self, trajectory: &Trajectory) -> bool {
+        self.stage != Stage::Subagent && self.run.until.is_some_and(|trigger| trigger.is_settled(trajectory))
     }
 
     async fn run(&self, call: &ToolCall) -> Result<ToolResult> {
@@ -296,13 +369,13 @@ impl Toolbox for Tools<'_> {
 
     async fn before_request(&self, turn: usize) -> Result<Steering> {
         let mut notes = Vec::new();
-        if self.is_main && turn == 0 {
+        if self.stage != Stage::Subagent && turn == 0 {
             let start =
                 self.run.fire("SessionStart", Some("startup"), json!({ "source": "startup" })).await?;
             let prompt = self.run.fire("UserPromptSubmit", None, json!({ "prompt": self.run.task })).await?;
             notes = [start.context, prompt.context, prompt.block.into_iter().collect()].concat();
         }
-        let effort = self.run.state.borrow().effort.clone();
+        let effort = self.run.state.borrow().effort.clone().filter(|_| self.stage != Stage::Plan);
         Ok(Steering {
             note: (!notes.is_empty()).then(|| text::clip(&notes.join("\n\n"), MAX_RESULT_CHARS).into()),
             model: effort.map(|effort| self.run.agent.at_effort(&effort)).transpose()?,
@@ -310,7 +383,7 @@ impl Toolbox for Tools<'_> {
     }
 
     async fn before_finish(&self, answer: &str) -> Result<Option<String>> {
-        if !self.is_main {
+        if matches!(self.stage, Stage::Plan | Stage::Subagent) {
             return Ok(None);
         }
         let input =

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use serde_json::Value;
 
 use super::hooks::Hook;
+pub use crate::record::names;
 use crate::{
     base::front_matter,
     config::AgentName,
@@ -127,14 +128,10 @@ impl Kit {
             used.extend(self.files.keys().filter(|file| *file == path || names(command, file)).cloned());
         }
         for call in trajectory.calls() {
-            let (arguments, tool) = (call.arguments.to_string(), call.name.to_lowercase());
-            let chose =
-                |keys: [&str; 2], it: &Document| keys.iter().any(|key| call.arguments[key] == *it.name);
-            let loaded = |skill: &&Document| {
-                (tool == "skill" && chose(["skill", "name"], skill))
-                    || names(&arguments, &format!("{}/SKILL.md", skill.folder_name()))
-            };
-            let started = |subagent: &&Document| chose(["subagent_type", "agent_type"], subagent);
+            let loaded =
+                |skill: &&Document| call.loads_skill(&skill.name) || call.loads_skill(skill.folder_name());
+            let started =
+                |subagent: &&Document| call.chooses(["subagent_type", "agent_type"], &subagent.name);
             let documents = self.skills.iter().filter(loaded).chain(self.subagents.iter().filter(started));
             used.extend(documents.filter(|_| !call.failed).map(|document| document.path.clone()));
             let ran = |script: &&String| {
@@ -152,13 +149,6 @@ impl Kit {
 fn shell_command(call: &Call) -> Option<&str> {
     let script = call.arguments.get("input").filter(|_| call.name == "exec");
     call.arguments.get("command").or(call.arguments.get("cmd")).or(script)?.as_str()
-}
-
-/// Whether `text` holds `path`, and not as part of a longer name.
-pub fn names(text: &str, path: &str) -> bool {
-    let in_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
-    let whole = |at: usize| !text[..at].ends_with(in_name) && !text[at + path.len()..].starts_with(in_name);
-    text.match_indices(path).any(|(at, _)| whole(at))
 }
 
 fn text_of(file: &File) -> Option<&str> {

@@ -48,6 +48,11 @@ pub trait Toolbox {
         None
     }
 
+    /// Whether the loop should end here, before the calls of the last step are made.
+    fn has_seen_enough(&self, _trajectory: &Trajectory) -> bool {
+        false
+    }
+
     /// Turns count from 0.
     async fn before_request(&self, _turn: usize) -> Result<Steering> {
         Ok(Steering::default())
@@ -138,6 +143,9 @@ async fn turns(
         trajectory.usage += reply.usage;
         if let Some(failure) = reply.failure {
             return Ok(End::Failed(failure, reply.detail));
+        }
+        if toolbox.has_seen_enough(trajectory) {
+            return Ok(End::Answered);
         }
         request.messages.push(reply.message());
         if reply.calls.is_empty() {

@@ -16,6 +16,9 @@ pub struct Runner {
     pub model: Option<String>,
     /// An agent with tools. `builtin` needs `model`; for the others it is optional.
     pub agent: Option<AgentName>,
+    /// For the built-in agent: the name of another of the `[executors]`, whose model first reads the workspace and
+    /// writes a plan. `model` then carries the plan out.
+    pub planner: Option<String>,
     /// A program and its arguments. An executor runs once per case, in a copy of the repo that holds the
     /// candidate (`$HARNESS_DIR`) and not the data or the scorer. It reads the input on stdin and prints the
     /// reply; exit status 75 is an outage, and is retried. Its cached replies stand until a file of the repo
@@ -128,6 +131,12 @@ impl Runner {
             self.harbor.is_none() || (alone && table.starts_with("executor")),
             format_args!("[{table}.harbor] is for an executor with no model, agent or command beside it"),
             "name Harbor's agent and model under [executor.harbor], and the editor's under [editor]",
+        )?;
+        require(
+            self.planner.is_none()
+                || (self.agent == Some(AgentName::Builtin) && table.starts_with("executor")),
+            format_args!("[{table}] planner is for an executor with the built-in agent"),
+            r#"set agent = "builtin", or leave the key out"#,
         )?;
         require(
             self.command.is_none() || (self.model.is_none() && self.agent.is_none()),

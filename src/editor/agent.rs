@@ -43,7 +43,7 @@ impl AgentEditor {
         session.program.env.push((EVIDENCE.trim_start_matches('$').into(), evidence.clone()));
         // Its file tools expand no variables.
         let mission = format!("{}\n\n{EVIDENCE} is the folder {evidence}", job.mission);
-        let outcome = match self.cli.run(session, &mission).await? {
+        let outcome = match self.cli.run(session, &mission, None).await? {
             Ran::Done(outcome) => outcome,
             Ran::Unavailable(reason) => {
                 return Err(Error::stopped(format!("the editor's model is unavailable: {reason}"))

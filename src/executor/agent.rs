@@ -8,7 +8,7 @@ use super::{Attempts, Job, each, model::Prompt, store::Store, workspace::Workspa
 use crate::{
     agent::{DEFAULT_TIMEOUT, Kit, builtin::Builtin, cli::Cli},
     base::{Result, secrets},
-    cases::{Case, Input},
+    cases::{Case, Input, tasks::Task},
     config::{AgentName, Runner},
     harness::Harness,
     model::Account,
@@ -59,7 +59,8 @@ impl AgentExecutor {
             services: services.clone(),
             clashes: RefCell::default(),
             agent,
-            name: runner.agent_label(name),
+            name: runner.agent_label(name)
+                + &runner.planner.as_ref().map(|it| format!(", planned by {it}")).unwrap_or_default(),
             timeout: runner.timeout,
             width,
             slots: Semaphore::new(width),
@@ -73,7 +74,7 @@ impl AgentExecutor {
 
     pub fn identity(&self) -> Digest {
         let agent = match &self.agent {
-            Agent::Builtin(builtin) => builtin.model.identity(),
+            Agent::Builtin(builtin) => builtin.identity(),
             Agent::Cli(cli) => cli.identity(),
         };
         Digest::of_json(&(agent, self.timeout))
@@ -143,15 +144,16 @@ impl AgentExecutor {
             }
         }
         placed.write(workspace.path())?;
+        let until = case.task().and_then(Task::sole_trigger);
         let ran = match &self.agent {
             Agent::Builtin(builtin) => {
                 workspace.settle();
-                builtin.run(&kit, workspace.path(), &task, timeout).await?
+                builtin.run(&kit, workspace.path(), &task, timeout, until).await?
             }
             Agent::Cli(cli) => {
                 let session = cli.prepare(workspace.path(), Some(&kit), timeout)?;
                 workspace.settle();
-                cli.run(session, &task).await?
+                cli.run(session, &task, until).await?
             }
         };
         let outcome = match ran {
@@ -165,7 +167,8 @@ impl AgentExecutor {
         };
         let reply = secrets::redact(trajectory.answer().unwrap_or_default()).into_owned();
         // Files without a last word are still a deliverable.
-        let is_empty = reply.is_empty() && work.files.is_empty() && work.removed.is_empty();
+        let is_empty =
+            until.is_none() && reply.is_empty() && work.files.is_empty() && work.removed.is_empty();
         let attempt = Attempt {
             reply,
             reasoning: None,

@@ -5,7 +5,6 @@ mod command;
 mod command_batch;
 pub mod harbor;
 mod model;
-pub mod new_task;
 mod prune;
 mod store;
 pub mod verifier;

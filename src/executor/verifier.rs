@@ -7,14 +7,15 @@ use walkdir::WalkDir;
 
 use super::{command::OUTAGE, workspace::copy};
 use crate::{
-    base::{AtPath, Result, text},
+    base::{AtPath, Result, secrets, text},
     cases::tasks::{Task, Tests, Verifier, relocate},
     harness::Project,
     process::{End, Exit, Program, Sandbox, Scratch},
-    record::{File, Files, Ran},
+    record::{File, Files, Ran, Trajectory},
 };
 
 const HARBOR_LOGS: &str = "/logs/verifier";
+const HARBOR_TRAJECTORY: &str = "/logs/agent/trajectory.json";
 
 pub struct Verdict {
     pub reward: Ran<f64>,
@@ -22,11 +23,23 @@ pub struct Verdict {
     pub output: String,
 }
 
-pub async fn run(project: &Project, task: &Task, verifier: &Verifier, workspace: &Path) -> Result<Verdict> {
+pub async fn run(
+    project: &Project,
+    task: &Task,
+    verifier: &Verifier,
+    workspace: &Path,
+    trajectory: Option<&Trajectory>,
+) -> Result<Verdict> {
     let private = Scratch::new("verifier")?;
     let (tests, logs) = (private.path().join("tests"), private.path().join("logs"));
     fs::create_dir(&logs).at(&logs)?;
     let shown = |path: &Path| path.display().to_string();
+    let steps = private.path().join("trajectory.json");
+    if let Some(trajectory) = trajectory {
+        let json = serde_json::to_string_pretty(trajectory).at(&steps)?;
+        fs::write(&steps, secrets::redact(&json).as_bytes()).at(&steps)?;
+    }
+    let own_steps = shown(&steps);
     let (argv, owes_reward) = match &verifier.tests {
         Tests::Of(fix) => (vec!["sh".into(), "-c".into(), fix.test.clone()], false),
         Tests::Folder(folder) => {
@@ -34,7 +47,11 @@ pub async fn run(project: &Project, task: &Task, verifier: &Verifier, workspace:
             let script = String::from_utf8_lossy(&fs::read(&script).at(&script)?).into_owned();
             copy(folder, &tests, |_| true)?;
             let (own_tests, own_logs, own_workdir) = (shown(&tests), shown(&logs), shown(workspace));
-            let mut places = vec![("/tests", own_tests.as_str()), (HARBOR_LOGS, &own_logs)];
+            let mut places = vec![
+                ("/tests", own_tests.as_str()),
+                (HARBOR_LOGS, &own_logs),
+                (HARBOR_TRAJECTORY, &own_steps),
+            ];
             places.extend(task.container.workdir.as_deref().map(|workdir| (workdir, own_workdir.as_str())));
             relocate_scripts(&tests, &places)?;
             let first = script.trim_start_matches('\u{FEFF}').lines().next().unwrap_or_default();
@@ -49,6 +66,7 @@ pub async fn run(project: &Project, task: &Task, verifier: &Verifier, workspace:
     program.env.extend(verifier.env.clone().into_iter().filter(|(_, value)| !value.starts_with("${")));
     program.env.push(("HARNESS_TESTS".into(), shown(&tests)));
     program.env.push(("HARNESS_REWARD".into(), shown(&logs.join("reward.txt"))));
+    program.env.extend(trajectory.map(|_| ("HARNESS_TRAJECTORY".into(), own_steps)));
     let exit = Sandbox::new(&project.config, &project.repo).run(program).await?;
     let reward = match reward(&exit, &logs, owes_reward) {
         Ok(reward) => Ran::Done(reward),

@@ -87,7 +87,17 @@ impl Child {
     }
 
     /// Feeds the program its input, and collects its output within the program's limits.
-    pub async fn finish(mut self, pipes: Pipes, program: &Program) -> Exit {
+    pub async fn finish(self, pipes: Pipes, program: &Program) -> Exit {
+        self.finish_when(pipes, program, |_| false).await
+    }
+
+    /// Like [`Child::finish`], but the program is stopped, and has succeeded, once its output is `enough`.
+    pub async fn finish_when(
+        mut self,
+        pipes: Pipes,
+        program: &Program,
+        enough: impl Fn(&[u8]) -> bool,
+    ) -> Exit {
         let started = Instant::now();
         let Pipes { mut stdin, stdout, stderr } = pipes;
         let (mut out, mut err) = (Vec::new(), Vec::new());
@@ -100,25 +110,26 @@ impl Child {
             };
             let cap = program.max_output;
             let mut drain = std::pin::pin!(maybe_done(try_join(
-                collect(stdout, &mut out, cap),
-                collect(stderr, &mut err, cap),
+                collect(stdout, &mut out, cap, enough),
+                collect(stderr, &mut err, cap, |_| false),
             )));
-            let overflow = async {
+            let cut_short = async {
                 drain.as_mut().await;
-                if matches!(drain.as_mut().output_mut(), Some(Ok(_))) {
-                    std::future::pending().await
+                match drain.as_mut().output_mut() {
+                    Some(Err(end)) => *end,
+                    _ => std::future::pending().await,
                 }
             };
             let end = tokio::select! {
                 biased;
-                () = overflow => End::TooMuchOutput,
+                end = cut_short => end,
                 end = self.wait() => end,
                 () = sleep(program.timeout) => End::Timeout,
                 () = feed => unreachable!("it never ends"),
             };
             self.stop();
             let _ = timeout(GRACE, drain.as_mut()).await;
-            if matches!(drain.output_mut(), Some(Err(()))) { End::TooMuchOutput } else { end }
+            if let Some(Err(end)) = drain.output_mut() { *end } else { end }
         };
         let text = |bytes: &[u8]| secrets::redact(&String::from_utf8_lossy(bytes)).into_owned();
         let mut exit =
@@ -142,11 +153,20 @@ impl Drop for Child {
     }
 }
 
-/// Fails if there are more than `cap` bytes.
-async fn collect(pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>, cap: usize) -> Result<(), ()> {
+/// Gives an end of its own if there are more than `cap` bytes, or `enough`.
+async fn collect(
+    pipe: impl AsyncRead + Unpin,
+    bytes: &mut Vec<u8>,
+    cap: usize,
+    enough: impl Fn(&[u8]) -> bool,
+) -> Result<(), End> {
     let mut pipe = pipe.take((cap as u64).saturating_add(1));
-    while pipe.read_buf(bytes).await.is_ok_and(|read| read > 0) {}
-    if bytes.len() > cap { Err(()) } else { Ok(()) }
+    while pipe.read_buf(bytes).await.is_ok_and(|read| read > 0) {
+        if enough(bytes) {
+            return Err(End::Status(0));
+        }
+    }
+    if bytes.len() > cap { Err(End::TooMuchOutput) } else { Ok(()) }
 }
 
 /// The kernel does not tell us what it denied, so this goes by the program's own complaint.

@@ -5,11 +5,13 @@ mod deliverable;
 mod digest;
 pub mod document;
 mod files;
+mod loading;
 mod trajectory;
 
 pub use attempt::{Attempt, Failure, Ran, Usage, Work};
 pub use digest::Digest;
 pub use files::{Change, File, Files, Mode};
+pub use loading::names;
 pub use trajectory::{Call, Source, Step, Trajectory, content_text};
 
 /// The version of what we write to notes, trailers and library entries.

@@ -5,6 +5,7 @@ mod copies;
 mod findings;
 mod form;
 mod overlap;
+mod placeholders;
 mod protected;
 mod revision;
 mod scope;
@@ -82,7 +83,7 @@ pub struct Validator<'a> {
 impl<'a> Validator<'a> {
     pub fn new(project: &'a Project, cases: Option<&'a Cases>) -> Result<Self> {
         let config = &project.config.harness;
-        let (protection, approval) = (Protection::new(config)?, scope::Approval::new(config)?);
+        let (protection, approval) = (Protection::new(&project.config)?, scope::Approval::new(config)?);
         Ok(Self { project, cases, protection, approval, shares_text: OnceCell::new() })
     }
 
@@ -106,7 +107,7 @@ impl<'a> Validator<'a> {
         }
         found.extend(self.protection.check(layout, author, &before, &after));
         if author != Author::Person && self.project.config.data.path.is_some() {
-            found.extend(protected::new_fields(layout, &before, &after));
+            found.extend(placeholders::new_fields(layout, &before, &after));
         }
         if let Some(cases) = self.cases.filter(|_| !author.may_copy()) {
             found.extend(copies::check(cases, self.threshold(), author, &before, &after));

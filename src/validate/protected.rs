@@ -1,36 +1,29 @@
-//! Text that must survive an edit: named sections, marked regions, patterns and template placeholders.
+//! Text that must survive an edit: named sections, marked regions and patterns.
 
-use std::{collections::BTreeSet, ops::Range, sync::LazyLock};
+use std::ops::Range;
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Author, Rule, Violation, line_at};
+use super::{Author, Rule, Violation, line_at, placeholders::Placeholders};
 use crate::{
     base::{Error, Result, text},
-    config::{FILE_NAME, HarnessConfig},
-    harness::{Component, Layout, sections::sections},
+    config::{Config, FILE_NAME},
+    harness::{Layout, sections::sections},
     record::Files,
 };
 
 const OPEN: &str = "harness:protect";
 const CLOSE: &str = "harness:end";
 
-/// `{{ a }}`, `${A}`, `$ARGUMENTS`, `%(a)s`, and `{a}` where it is not TeX.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    let name = r#"[^\x00-/:-@\[-^`{-\x7F0-9][^\x00-\-/:-@\[-^`{-\x7F]*"#;
-    let forms = format!(
-        r#"(\{{\{{[^{{}}"\n]+\}}\}}|\$\{{{name}\}}|\$ARGUMENTS|%\({name}\)s)|[A-Za-z^_](?:\{{{name}\}})+|(\{{{name}\}})"#
-    );
-    Regex::new(&forms).expect("the pattern is valid")
-});
-
 pub struct Protection {
     headings: Vec<String>,
     patterns: Vec<Regex>,
+    placeholders: Placeholders,
 }
 
 impl Protection {
-    pub fn new(config: &HarnessConfig) -> Result<Self> {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (placeholders, config) = (Placeholders::new(config), &config.harness);
         let compile = |pattern: &String| {
             RegexBuilder::new(pattern).multi_line(true).crlf(true).build().map_err(|error| {
                 Error::input(format!("{FILE_NAME}: [harness] protect_patterns: {error}"))
@@ -38,12 +31,12 @@ impl Protection {
             })
         };
         let patterns = config.protect_patterns.iter().map(compile).collect::<Result<_>>()?;
-        Ok(Self { headings: config.protect.to_vec(), patterns })
+        Ok(Self { headings: config.protect.to_vec(), patterns, placeholders })
     }
 
     pub fn ranges(&self, layout: &Layout, path: &str, text: &str) -> Vec<Range<usize>> {
         let named = self.headings.iter().flat_map(|heading| named(text, heading));
-        let placeholders = is_prose(layout, path).then(|| placeholders(text)).into_iter().flatten();
+        let placeholders = self.placeholders.find(layout, path, text);
         let mut ranges: Vec<_> =
             named.chain(marked(text)).chain(self.matched(text)).chain(placeholders).collect();
         ranges.sort_by_key(|range| range.start);
@@ -91,19 +84,8 @@ impl Protection {
                     found.push(violation.at(line_at(&old, range.start)));
                 }
             }
-            // The always-on files are sent as one text, and a skill may go as a whole.
-            let kept = match layout.component(path) {
-                Some(component) if component.is_always_on() => layout.always_on(after),
-                _ if is_prose(layout, path) && change.after.is_some() => new,
-                _ => continue,
-            };
-            let mut known = placeholder_names(&kept);
-            for range in placeholders(&old).filter(|range| known.insert(squeeze(&old[range.clone()]))) {
-                let problem = format!("the placeholder {} is gone", text::line(&old[range.clone()], 60));
-                let violation = Rule::Placeholder.broken(path, problem, "put it back: a program fills it in");
-                found.push(violation.at(line_at(&old, range.start)));
-            }
         }
+        found.extend(self.placeholders.dropped(layout, before, after));
         found
     }
 
@@ -121,49 +103,17 @@ impl Protection {
         if files.values().any(|file| file.text().contains(OPEN)) {
             rules.push(format!("Keep all from `{OPEN}` to `{CLOSE}` word for word."));
         }
-        let names: Vec<String> = placeholder_names(&layout.always_on(files)).into_iter().collect();
-        if !names.is_empty() {
-            rules.push(format!("Keep the placeholders {}.", text::line(&names.join(" "), 400)));
-        }
+        rules.extend(self.placeholders.describe(layout, files));
         rules
     }
 }
 
-/// A new `{{ name }}` would be filled from the data's column of that name, which may give the answer away.
-pub fn new_fields(layout: &Layout, before: &Files, after: &Files) -> Vec<Violation> {
-    let mut known = placeholder_names(&layout.always_on(before));
-    let mut found = Vec::new();
-    for (path, file) in layout.always_on_files(after) {
-        let text = file.text();
-        for range in placeholders(&text).filter(|range| text[range.clone()].starts_with("{{")) {
-            if known.insert(squeeze(&text[range.clone()])) {
-                let problem = format!("{} is a new placeholder", text::line(&text[range.clone()], 60));
-                let remedy = "take it out: only the team decides which fields the model is given";
-                found.push(Rule::Placeholder.broken(path, problem, remedy).at(line_at(&text, range.start)));
-            }
-        }
-    }
-    found
-}
-
-fn is_prose(layout: &Layout, path: &str) -> bool {
-    path.ends_with(".md") || layout.component(path).is_some_and(Component::is_always_on)
-}
-
-fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
-    PLACEHOLDER.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range()))
-}
-
-fn placeholder_names(text: &str) -> BTreeSet<String> {
-    placeholders(text).map(|range| squeeze(&text[range])).collect()
-}
-
-fn squeeze(text: &str) -> String {
+pub(super) fn squeeze(text: &str) -> String {
     text.replace(|c: char| c.is_whitespace() || c == '`', "")
 }
 
 /// Each line with the byte at which it starts.
-fn lines(text: &str, within: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn lines(text: &str, within: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
     text[within.clone()]
         .split_inclusive('\n')
         .scan(within.start, |at, line| Some((std::mem::replace(at, *at + line.len()), line)))

@@ -85,7 +85,14 @@ pub fn complete(trajectory: &mut Trajectory, home: &Path) {
         let saved = Log::parse(AgentName::Codex, &secrets::redact(&text)).trajectory;
         if saved.session != trajectory.session {
             subagents += saved.usage;
-        } else if saved.answer().is_some() || trajectory.answer().is_none() {
+            continue;
+        }
+        // A run that was stopped may not have saved its last events.
+        let is_behind = match trajectory.answer() {
+            Some(_) => saved.answer().is_none(),
+            None => saved.calls().count() < trajectory.calls().count(),
+        };
+        if !is_behind {
             *trajectory = saved;
         }
     }

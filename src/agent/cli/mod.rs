@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use super::{Kit, Outcome, hook_variables, logs::Log};
 use crate::{
     base::{Error, Result},
+    cases::tasks::Trigger,
     config::{AgentName, FILE_NAME, Runner},
     model::{Account, merge},
     process::{End, Program, Sandbox, Scratch},
@@ -132,7 +133,8 @@ impl Cli {
         Ok(Session { program, home, access, fence })
     }
 
-    pub async fn run(&self, session: Session, task: &str) -> Result<Ran<Outcome>> {
+    /// With `until`, the run stops as soon as that is settled.
+    pub async fn run(&self, session: Session, task: &str, until: Option<&Trigger>) -> Result<Ran<Outcome>> {
         let Session { mut program, home, access, fence } = session;
         let meter = &self.services.models.meter;
         program.stdin = task.into();
@@ -147,8 +149,13 @@ impl Cli {
                 lent.iter_mut().for_each(login::Lent::sync);
             }
         };
+        let is_settled = |stdout: &[u8]| {
+            let so_far = || Log::parse(self.agent, &String::from_utf8_lossy(stdout)).trajectory;
+            until.is_some_and(|trigger| trigger.is_settled(&so_far()))
+        };
+        let (child, pipes) = self.sandbox.spawn(&program).await?;
         let exit = tokio::select! {
-            exit = self.sandbox.run(program) => exit?,
+            exit = child.finish_when(pipes, &program, is_settled) => exit,
             () = keep_login => unreachable!("it never ends"),
         };
         drop((lent, fence));

@@ -29,9 +29,7 @@ pub fn parse(log_text: &str) -> Log {
             "thread.started" => note(&mut log.trajectory.session, &event["thread_id"]),
             "item.started" | "item.completed" if event["item"]["type"] != "error" => {
                 log.error = None;
-                if event["type"] == "item.completed" {
-                    streamed_item(&mut log, &event["item"]);
-                }
+                streamed_item(&mut log, &event["item"], event["type"] == "item.completed");
             }
             "turn.completed" => {
                 log.error = None;
@@ -62,10 +60,10 @@ fn reported(error: &Value) -> Reported {
     Reported { status, message: message.into() }
 }
 
-fn streamed_item(log: &mut Log, item: &Value) {
+fn streamed_item(log: &mut Log, item: &Value, is_done: bool) {
     let (name, arguments, result) = match text(&item["type"]) {
-        "agent_message" => return log.say(text(&item["text"])),
-        "reasoning" => return log.think(text(&item["text"])),
+        "agent_message" if is_done => return log.say(text(&item["text"])),
+        "reasoning" if is_done => return log.think(text(&item["text"])),
         "command_execution" => {
             ("exec_command", json!({ "cmd": item["command"] }), &item["aggregated_output"])
         }
@@ -75,9 +73,17 @@ fn streamed_item(log: &mut Log, item: &Value) {
         "web_search" => ("web_search", json!({ "query": item["query"] }), &item["status"]),
         _ => return,
     };
-    let call = Call::new(text(&item["id"]), name, arguments);
     let failed = matches!(text(&item["status"]), "failed" | "declined");
-    log.step().calls.push(Call { result: Some(content_text(result)), failed, ..call });
+    let call = Call {
+        result: is_done.then(|| content_text(result)),
+        failed,
+        ..Call::new(text(&item["id"]), name, arguments)
+    };
+    let mut earlier = log.trajectory.steps.iter_mut().rev().flat_map(|step| &mut step.calls);
+    match earlier.find(|started| started.id == call.id) {
+        Some(started) => *started = call,
+        None => log.step().calls.push(call),
+    }
 }
 
 fn saved_item(log: &mut Log, item: &Value) {

@@ -11,6 +11,8 @@ use serde::Deserialize;
 use super::{Placed, read_text};
 use crate::base::{Result, text};
 
+const COMPOSITE_VERIFIER: &str = "workbuddy_bench.judge:CompositeVerifier";
+
 /// `[environment]` in `task.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,11 +28,15 @@ pub struct Container {
     pub workdir: Option<String>,
     /// Why only a real container will do.
     pub needed_for: Option<String>,
+    /// The Python class, as `module:Class`, that grades the task under Harbor in place of its `test.sh`.
+    pub verifier: Option<String>,
+    /// The code for that class which the task shares with its data set.
+    pub(super) grading_code: Option<PathBuf>,
     pub(super) copies: Vec<Placed>,
 }
 
 impl Container {
-    pub(super) fn read(task: &Path, settings: &Environment) -> Result<Self> {
+    pub(super) fn read(task: &Path, settings: &Environment, verifier: Option<String>) -> Result<Self> {
         static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^[^#\n]*\b(apt-get|apt|apk|yum|dnf) [^\n]*\b(install|add)\b")
                 .expect("a valid pattern")
@@ -39,7 +45,10 @@ impl Container {
         let dockerfile = read_text(&folder.join("Dockerfile"))?.unwrap_or_default().replace("\\\n", " ");
         let lines =
             dockerfile.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let mut container = Self::default();
+        let grading_code = composite_grading(task)?;
+        let verifier = verifier.or(grading_code.is_some().then(|| COMPOSITE_VERIFIER.into()));
+        let needed_for = verifier.as_ref().map(|class| format!("it is graded by {class}"));
+        let mut container = Self { verifier, grading_code, needed_for, ..Self::default() };
         for line in lines {
             if container.follow(line, &folder).is_none() && container.needed_for.is_none() {
                 container.needed_for = Some(format!("its Dockerfile says `{}`", text::line(line, 60)));
@@ -47,12 +56,14 @@ impl Container {
         }
         let moved = container.workdir.is_some() && settings.workdir.is_some();
         let script = std::fs::read(task.join("tests/test.sh")).unwrap_or_default();
+        let script = String::from_utf8_lossy(&script);
         let needs = [
+            (is_stub(&script), "its test.sh is a stub, and the verifier that replaces it is not named"),
             (settings.docker_image.is_some(), "it names a prebuilt image"),
             (!settings.mcp_servers.is_empty(), "it has MCP servers"),
             (folder.join("docker-compose.yaml").exists(), "it has a compose file"),
             (moved && container.workdir != settings.workdir, "it has two working directories"),
-            (INSTALLS.is_match(&String::from_utf8_lossy(&script)), "its test.sh installs system packages"),
+            (INSTALLS.is_match(&script), "its test.sh installs system packages"),
         ];
         let need = needs.into_iter().find_map(|(holds, why)| holds.then(|| why.to_owned()));
         container.needed_for = container.needed_for.or(need);
@@ -98,6 +109,24 @@ impl Container {
         let places: Vec<(&str, &str)> = self.workdir.iter().map(|workdir| (workdir.as_str(), ".")).collect();
         relocate(lines.join("\n").trim(), &places)
     }
+}
+
+/// WorkBuddy-Bench declares its verifier once, in the `dataset.toml` above the tasks.
+fn composite_grading(task: &Path) -> Result<Option<PathBuf>> {
+    let Some(dataset) = task.ancestors().find(|folder| folder.join("dataset.toml").is_file()) else {
+        return Ok(None);
+    };
+    let settings: toml::Table =
+        read_text(&dataset.join("dataset.toml"))?.and_then(|text| text.parse().ok()).unwrap_or_default();
+    let engine = settings.get("verifier").and_then(|verifier| verifier.get("engine")?.as_str());
+    Ok((engine == Some("composite")).then(|| dataset.join("shared/verifier")))
+}
+
+/// Whether a script does nothing but refuse to run, with the status for wrong usage.
+fn is_stub(script: &str) -> bool {
+    let mut lines = script.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    lines.next_back().is_some_and(|last| last.trim_end() == "exit 64")
+        && lines.all(|line| !line.contains("exit"))
 }
 
 /// Replaces each absolute path that starts at one of the `places`. `$DIR/tests` and `src/app` are not absolute.

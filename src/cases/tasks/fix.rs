@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::inline;
+use super::{Checkout, inline};
 use crate::{
     base::{Error, Result},
     git::{Oid, Repo},
@@ -35,15 +35,16 @@ impl Fix {
     ];
 
     pub fn parent(&self, repo: &Repo) -> Result<Oid> {
-        let absent = |what: &str| {
-            Error::input(format!("{what}commit {} is not in this clone", self.commit.short()))
-                .hint("fetch it; in a shallow clone, run `git fetch --unshallow`")
-        };
         if !repo.has_commit(self.commit) {
-            return Err(absent(""));
+            return Err(absent("", self.commit));
         }
         let parent = repo.commit(self.commit)?.parents.first().copied();
-        parent.filter(|parent| repo.has_commit(*parent)).ok_or_else(|| absent("the parent of "))
+        parent.filter(|parent| repo.has_commit(*parent)).ok_or_else(|| absent("the parent of ", self.commit))
+    }
+
+    /// Where the agent starts.
+    pub fn checkout(&self, repo: &Repo) -> Result<Checkout> {
+        Ok(Checkout { commit: self.parent(repo)?, setup: self.setup.clone() })
     }
 
     pub fn test_paths(&self) -> Result<Paths> {
@@ -79,6 +80,17 @@ impl Fix {
     pub fn swap_inline_tests(&self, repo: &Repo, path: &str, source: &str) -> Result<String> {
         Ok(inline::with_tests(source, &inline::tests(&text_at(repo, self.commit, path)?)))
     }
+}
+
+impl Checkout {
+    pub fn require_commit(&self, repo: &Repo) -> Result<()> {
+        if repo.has_commit(self.commit) { Ok(()) } else { Err(absent("", self.commit)) }
+    }
+}
+
+fn absent(what: &str, commit: Oid) -> Error {
+    Error::input(format!("{what}commit {} is not in this clone", commit.short()))
+        .hint("fetch it; in a shallow clone, run `git fetch --unshallow`")
 }
 
 fn text_at(repo: &Repo, commit: Oid, path: &str) -> Result<String> {

@@ -1,8 +1,10 @@
 //! Tasks for an agent: folders of our own, Harbor's, and references to a past commit.
 
 mod container;
+mod criteria;
 mod fix;
 mod inline;
+mod trigger;
 
 use std::{
     collections::BTreeMap,
@@ -13,14 +15,17 @@ use std::{
 };
 
 pub use container::{Container, relocate};
+pub use criteria::{Criteria, Criterion};
 pub use fix::Fix;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+pub use trigger::Trigger;
 use walkdir::WalkDir;
 
 use super::{Case, Input};
 use crate::{
     base::{AtPath, Error, Result, text},
     config::{FILE_NAME, Runner},
+    git::Oid,
     harness::Project,
     record::{Digest, Split, document},
 };
@@ -43,6 +48,14 @@ pub struct Task {
     pub timeout: Option<f64>,
     pub workspace: Start,
     pub verifier: Option<Verifier>,
+    pub criteria: Option<Criteria>,
+    pub trigger: Option<Trigger>,
+    /// A change that makes it fail is refused.
+    pub must_pass: bool,
+    /// Its side of the split, where its name is not to decide that.
+    pub pinned: Option<Split>,
+    /// The logged session of an agent that it was made of.
+    pub session: Option<String>,
     /// A task given as a sentence has none.
     pub folder: Option<PathBuf>,
     pub container: Container,
@@ -53,6 +66,16 @@ pub struct Task {
 pub enum Start {
     Files(Vec<Placed>),
     Before(Fix),
+    At(Checkout),
+}
+
+/// `[metadata.start]` in `task.toml`: the files of a commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Checkout {
+    pub commit: Oid,
+    /// A shell command that is run once, on those files.
+    pub setup: Option<String>,
 }
 
 /// A file or folder, and where in the workspace its copy goes.
@@ -92,7 +115,13 @@ struct Settings {
 struct Metadata {
     domain: Option<toml::Value>,
     category: Option<toml::Value>,
+    must_pass: bool,
+    split: Option<toml::Value>,
+    session: Option<toml::Value>,
     fix: Option<Fix>,
+    start: Option<Checkout>,
+    judge: Option<Criteria>,
+    skill: Option<toml::Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,6 +129,7 @@ struct Metadata {
 struct Phase {
     timeout_sec: Option<f64>,
     env: BTreeMap<String, String>,
+    import_path: Option<String>,
 }
 
 /// The folder that `[data] tasks` names.
@@ -119,7 +149,8 @@ pub fn load(project: &Project) -> Result<Vec<Case>> {
     let mut sides = BTreeMap::new();
     for case in &mut cases {
         let side = || super::split_of(Digest::of([&case.id]), project.config.data.holdout);
-        case.split = *sides.entry(case.key).or_insert_with(side);
+        let pinned = case.task().and_then(|task| task.pinned);
+        case.split = pinned.unwrap_or_else(|| *sides.entry(case.key).or_insert_with(side));
     }
     Ok(cases)
 }
@@ -161,6 +192,11 @@ impl Task {
             timeout: None,
             workspace,
             verifier: None,
+            criteria: None,
+            trigger: None,
+            must_pass: false,
+            pinned: None,
+            session: None,
             folder: None,
             container: Container::default(),
         }
@@ -177,7 +213,7 @@ impl Task {
         if !timeouts.into_iter().flatten().all(|seconds| seconds > 0.0 && seconds < 1e7) {
             return Err(invalid("timeout_sec is out of range", "give a positive number of seconds"));
         }
-        let mut container = Container::read(folder, &settings.environment)?;
+        let mut container = Container::read(folder, &settings.environment, settings.verifier.import_path)?;
         let mut instruction = read_text(&folder.join(INSTRUCTION))?.unwrap_or_default();
         for step in &settings.steps {
             let step = step.get("name").and_then(toml::Value::as_str).unwrap_or_default();
@@ -197,15 +233,34 @@ impl Task {
         let (workspace, tests) = match settings.metadata.fix {
             Some(fix) => (Start::Before(fix.clone()), Some(Tests::Of(fix))),
             None => {
-                let scripted = tests.join("test.sh").is_file() || !settings.steps.is_empty();
+                let scripted = tests.join("test.sh").is_file()
+                    || !settings.steps.is_empty()
+                    || container.verifier.is_some();
                 if tests.exists() && !scripted {
                     return Err(invalid("tests/ holds no test.sh", "add the script that runs those tests"));
                 }
                 let own = inputs.is_dir().then(|| Placed { from: inputs, to: PathBuf::new() });
                 let placed = container.copies.iter().cloned().chain(own).collect();
-                (Start::Files(placed), scripted.then_some(Tests::Folder(tests)))
+                let start = settings.metadata.start.map_or(Start::Files(placed), Start::At);
+                (start, scripted.then_some(Tests::Folder(tests)))
             }
         };
+        let criteria = settings.metadata.judge;
+        if let Some(problem) = criteria.as_ref().and_then(Criteria::problem) {
+            return Err(invalid(problem, "correct [metadata.judge] in its task.toml"));
+        }
+        // `[metadata]` is free-form in Harbor, where `skill` may be a mere tag.
+        let trigger = settings.metadata.skill.filter(toml::Value::is_table).map(Trigger::deserialize);
+        let mut trigger = trigger.transpose().map_err(|error| {
+            invalid(&format!("[metadata.skill]: {}", error.message()), "give name, and loads = true or false")
+        })?;
+        if let Some(trigger) = &mut trigger {
+            if trigger.within == Some(0) {
+                return Err(invalid("[metadata.skill] within is 0", "give a number of tool calls from 1"));
+            }
+            let is_all = tests.is_none() && criteria.is_none();
+            trigger.within = trigger.within.or(is_all.then_some(Trigger::USUAL_CALLS));
+        }
         let named = [&settings.metadata.domain, &settings.metadata.category];
         let domain = named.into_iter().find_map(|value| value.as_ref()?.as_str());
         let timeout = settings.verifier.timeout_sec.unwrap_or(VERIFIER_SECONDS);
@@ -216,9 +271,20 @@ impl Task {
             timeout: settings.agent.timeout_sec,
             workspace,
             verifier: tests.map(|tests| Verifier { tests, timeout, env: settings.verifier.env }),
+            criteria,
+            trigger,
+            must_pass: settings.metadata.must_pass,
+            // Harbor's data sets use the key for their own parts, such as "test".
+            pinned: settings.metadata.split.and_then(|side| Split::deserialize(side).ok()),
+            session: settings.metadata.session.as_ref().and_then(toml::Value::as_str).map(Into::into),
             folder: Some(folder.to_owned()),
             container,
         })
+    }
+
+    /// The trigger, if nothing else is asked. The run may then stop as soon as that is settled.
+    pub fn sole_trigger(&self) -> Option<&Trigger> {
+        self.trigger.as_ref().filter(|_| self.verifier.is_none() && self.criteria.is_none())
     }
 
     /// The input files as text, in about `max_chars`.
@@ -245,8 +311,12 @@ impl Task {
                 for part in [SETTINGS, "workspace", "environment", "tests", "steps"] {
                     key = key.with(content(&folder.join(part))?.bytes());
                 }
+                if let Some(code) = &self.container.grading_code {
+                    key = key.with(content(code)?.bytes());
+                }
             }
             (None, Start::Before(fix)) => key = key.with(Digest::of_json(fix).bytes()),
+            (None, Start::At(checkout)) => key = key.with(Digest::of_json(checkout).bytes()),
             (None, Start::Files(placed)) => {
                 for Placed { from, to } in placed {
                     key = key.with(to.as_os_str().as_bytes()).with(content(from)?.bytes());
@@ -260,6 +330,15 @@ impl Task {
 
 /// Fails if a task has files or a verifier, and `executor` is a model that could not touch them.
 pub fn require_tools(cases: &[Case], executor: &Runner) -> Result<()> {
+    let tells_calls = executor.agent.is_some() || executor.harbor.is_some();
+    if let Some(task) =
+        cases.iter().filter_map(Case::task).find(|task| task.trigger.is_some() && !tells_calls)
+    {
+        let problem =
+            format!("task {} asks whether a skill loads, and the executor reports no tool calls", task.name);
+        return Err(Error::input(problem)
+            .hint(r#"set agent = "builtin", "claude", "codex" or "opencode" under [executor]"#));
+    }
     let in_words = |task: &Task| {
         task.verifier.is_none() && matches!(&task.workspace, Start::Files(files) if files.is_empty())
     };

@@ -1,14 +1,16 @@
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use crate::{
     base::{Error, Result, text},
-    cases::tasks::{self, Fix},
+    cases::tasks::{self, Fix, Trigger},
     cli::Ui,
-    executor::new_task,
     record::Split,
+    task_authoring::{import, past_fix},
 };
 
-/// Make tasks of past commits, or list the tasks
+/// Make tasks, or list them
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -18,6 +20,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     Add(Add),
+    Import(Import),
     /// List the tasks, with their domain and their side of the split
     List,
 }
@@ -42,18 +45,33 @@ struct Add {
     domain: Option<String>,
 }
 
+/// Make tasks of a skill's evals and trigger sets, or of JobBench's or LAB's task folders
+#[derive(clap::Args)]
+struct Import {
+    /// A file, or a folder to search
+    path: PathBuf,
+    /// The skill that a trigger set is about [default: the one whose folder holds it]
+    #[arg(long, value_name = "NAME")]
+    skill: Option<String>,
+}
+
 #[derive(Serialize)]
 struct Listed<'a> {
     task: &'a str,
     domain: &'a str,
     split: Split,
     verifier: bool,
+    must_pass: bool,
+    session: Option<&'a str>,
+    criteria: usize,
+    skill: Option<&'a Trigger>,
     needs_container: Option<&'a str>,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     match args.action {
         Action::Add(args) => add(args, ui).await,
+        Action::Import(args) => import(args, ui),
         Action::List => list(ui),
     }
 }
@@ -64,7 +82,7 @@ async fn add(args: Add, ui: &Ui) -> Result<()> {
         Error::input(format!("there is no commit {}", args.commit)).hint("`git log --oneline` lists them")
     })?;
     let fix = Fix { commit, test: args.test, setup: args.setup, tests: args.tests };
-    let added = new_task::add(&services, fix, args.domain.as_deref()).await?;
+    let added = past_fix::add(&services, fix, args.domain.as_deref()).await?;
     ui.show(&added, || {
         format!(
             "Added {}: its tests fail before {} and pass after it ({} hidden from the agent).\n\
@@ -81,18 +99,47 @@ async fn add(args: Add, ui: &Ui) -> Result<()> {
     Ok(())
 }
 
+fn import(args: Import, ui: &Ui) -> Result<()> {
+    let imported = import::import(&ui.project()?, &args.path, args.skill.as_deref())?;
+    ui.show(&imported, || {
+        let kept = match imported.kept.len() {
+            0 => String::new(),
+            kept => format!(", and left {kept} as they were"),
+        };
+        format!(
+            "Added {}{kept}. `git harness tasks list` shows them.",
+            text::count(imported.added.len(), "task")
+        )
+    });
+    Ok(())
+}
+
 fn list(ui: &Ui) -> Result<()> {
     let cases = tasks::load(&ui.project()?)?;
     let listed = cases.iter().filter_map(|case| {
         let task = case.task()?;
-        let (verifier, needs_container) = (task.verifier.is_some(), task.container.needed_for.as_deref());
-        Some(Listed { task: &task.name, domain: &task.domain, split: case.split, verifier, needs_container })
+        Some(Listed {
+            task: &task.name,
+            domain: &task.domain,
+            split: case.split,
+            verifier: task.verifier.is_some(),
+            must_pass: task.must_pass,
+            session: task.session.as_deref(),
+            criteria: task.criteria.as_ref().map_or(0, |criteria| criteria.list.len()),
+            skill: task.trigger.as_ref(),
+            needs_container: task.container.needed_for.as_deref(),
+        })
     });
     let listed: Vec<_> = listed.collect();
     ui.show(&listed, || {
         let line = |task: &Listed| {
             let side = if task.split == Split::Train { "training" } else { "held out" };
-            let scored = if task.verifier { "verifier" } else { "judge   " };
+            let scored = match task {
+                Listed { verifier: true, .. } => "verifier",
+                Listed { criteria: 1.., .. } => "criteria",
+                Listed { skill: Some(_), .. } => "skill   ",
+                _ => "judge   ",
+            };
             let needs = task.needs_container.map(|why| format!("; needs Harbor: {why}")).unwrap_or_default();
             format!("{side}  {scored}  {} ({}{needs})\n", task.task, task.domain)
         };

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from harbor.agents.factory import AgentFactory
 from harbor.models.trial.config import AgentConfig
+from harbor.utils.import_path import import_class
+from harbor.verifier.base import BaseVerifier
+from harbor.verifier.verifier import Verifier
 
 HERE = Path(__file__).parent
 SETTINGS = json.loads((HERE / "agent.json").read_text())
@@ -61,3 +64,11 @@ class Harnessed(AgentFactory.get_agent_class_from_config(AgentConfig(name=SETTIN
                 target = self.logs_dir.parent / "deliverable" / name
                 target.parent.mkdir(parents=True, exist_ok=True)
                 await environment.download_file(f"{self._workdir}/{name[2:]}", target)
+
+
+class OwnVerifier(BaseVerifier):
+    """A job has one verifier class. This one stands for the class that each task names, or else for Harbor's."""
+
+    def __new__(cls, *, by_task, task, **arguments):
+        named = by_task.get(str(Path(task.paths.task_dir).resolve()))
+        return (import_class(named, base=BaseVerifier, label="verifier") if named else Verifier)(task=task, **arguments)

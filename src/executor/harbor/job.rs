@@ -21,6 +21,7 @@ use crate::{
 
 pub const AGENT_SOURCE: &str = include_str!("agent.py");
 pub const AGENT_CLASS: &str = "git_harness_agent:Harnessed";
+pub const VERIFIER_CLASS: &str = "git_harness_agent:OwnVerifier";
 const JOB_NAME: &str = "job";
 const LOG: &str = "harbor.log";
 /// How long Harbor gets to take its containers down.

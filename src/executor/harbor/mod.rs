@@ -74,7 +74,7 @@ impl HarborExecutor {
     }
 
     pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
-        Ok(format!("harbor run --config with:\n{:#}", self.settings(harness, &[folder(case)?])))
+        Ok(format!("harbor run --config with:\n{:#}", self.settings(harness, &[case])?))
     }
 
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
@@ -101,16 +101,18 @@ impl HarborExecutor {
 
     async fn start<'a>(&'a self, harness: &Harness, jobs: Vec<Job<'a>>) -> Result<Running<'a>> {
         let turn = self.turn.lock().await;
-        let (mut waiting, mut stop) = (Vec::new(), None);
+        let (mut waiting, mut cases, mut stop) = (Vec::new(), Vec::new(), None);
         for (index, job) in jobs.into_iter().enumerate() {
             match self.services.models.meter.admit(Account::Executor) {
-                Ok(()) => waiting.push((index, folder(job.0)?, self.key(harness, job))),
+                Ok(()) => {
+                    waiting.push((index, folder(job.0)?, self.key(harness, job)));
+                    cases.push(job.0);
+                }
                 Err(spent) if waiting.is_empty() => return Err(spent),
                 Err(spent) => stop = Some(spent),
             }
         }
-        let folders: Vec<&Path> = waiting.iter().map(|(_, folder, _)| *folder).collect();
-        let settings = self.settings(harness, &folders);
+        let settings = self.settings(harness, &cases)?;
         let job = HarborJob::start(&self.services.project, &self.config, harness, &settings)?;
         Ok(Running { job, waiting, stop, _turn: turn })
     }
@@ -152,10 +154,15 @@ impl HarborExecutor {
     }
 
     /// Harbor's `JobConfig`.
-    fn settings(&self, harness: &Harness, folders: &[&Path]) -> Value {
+    fn settings(&self, harness: &Harness, cases: &[&Case]) -> Result<Value> {
+        let folders = cases.iter().map(|case| folder(case)).collect::<Result<Vec<_>>>()?;
+        let own_verifier = |(case, folder): (&&Case, &&Path)| {
+            Some((folder.to_string_lossy().into_owned(), json!(case.task()?.container.verifier.as_ref()?)))
+        };
+        let by_task: serde_json::Map<_, _> = cases.iter().zip(&folders).filter_map(own_verifier).collect();
         let guidance = self.guidance(harness);
         let environment = self.config.environment.as_deref().unwrap_or("docker");
-        json!({
+        let mut settings = json!({
             "n_concurrent_trials": self.runner.concurrency.unwrap_or(4),
             "quiet": true,
             "retry": { "max_retries": RETRIES },
@@ -167,7 +174,12 @@ impl HarborExecutor {
             }],
             "extra_instructions": Vec::from_iter((!guidance.is_empty()).then_some(guidance)),
             "tasks": folders.iter().map(|path| json!({ "path": path.to_string_lossy() })).collect::<Value>(),
-        })
+        });
+        if !by_task.is_empty() {
+            settings["verifier"] =
+                json!({ "import_path": job::VERIFIER_CLASS, "kwargs": { "by_task": by_task } });
+        }
+        Ok(settings)
     }
 
     /// What the agent would not load from its working directory by itself, to follow the task's instruction.

@@ -38,18 +38,26 @@ impl<'a> Workspace<'a> {
     /// A row gets an empty folder. A task from a commit gets `harness` in place of the one it had then.
     pub async fn prepare(services: &'a Services, case: &'a Case, harness: &Harness) -> Result<Self> {
         let task = case.task();
-        let (origins, prepared) = match task.map(|task| (task, &task.container.needed_for, &task.workspace)) {
-            None => (Vec::new(), None),
+        let mut origins = Vec::new();
+        let prepared = match task.map(|task| (task, &task.container.needed_for, &task.workspace)) {
+            None => None,
             Some((task, Some(why), _)) => {
                 return Err(Error::input(format!("task {} needs its container: {why}", task.name))
                     .hint("run it through Harbor, with [executor.harbor]; see docs/harbor.md"));
             }
-            Some((_, None, Start::Files(placed))) => (placed.clone(), None),
+            Some((_, None, Start::Files(placed))) => {
+                origins.clone_from(placed);
+                None
+            }
             Some((task, None, Start::Before(fix))) => {
-                let prepared = Prepared::get(services, &task.name, fix).await?;
-                (vec![Placed { from: prepared.files(), to: PathBuf::new() }], Some(prepared))
+                let start = fix.checkout(&services.project.repo)?;
+                Some(Prepared::get(services, &task.name, &start, Some(fix)).await?)
+            }
+            Some((task, None, Start::At(start))) => {
+                Some(Prepared::get(services, &task.name, start, None).await?)
             }
         };
+        origins.extend(prepared.iter().map(|prepared| Placed { from: prepared.files(), to: PathBuf::new() }));
         let scratch = Scratch::new("workspace")?;
         for Placed { from, to } in origins.clone() {
             let to = scratch.path().join(to);
@@ -84,7 +92,7 @@ impl<'a> Workspace<'a> {
     pub async fn finish(self, key: Digest, trajectory: Option<&Trajectory>) -> Result<Ran<Work>> {
         let work =
             keep(&self.services.project.repo, key, self.path(), &self.settled, &self.origins, trajectory)?;
-        Ok(match self.verify().await?.map(|verdict| verdict.reward) {
+        Ok(match self.verify_run(trajectory).await?.map(|verdict| verdict.reward) {
             None => Ran::Done(work),
             Some(Ran::Done(reward)) => Ran::Done(Work { reward: Some(reward), ..work }),
             Some(Ran::Unavailable(why)) => Ran::Unavailable(why),
@@ -101,6 +109,11 @@ impl<'a> Workspace<'a> {
 
     /// Runs the task's verifier, if it has one. The workspace is spent, since it may now hold the tests.
     pub async fn verify(self) -> Result<Option<Verdict>> {
+        self.verify_run(None).await
+    }
+
+    /// Like [`Workspace::verify`], with the trajectory for the verifier to read.
+    pub async fn verify_run(self, trajectory: Option<&Trajectory>) -> Result<Option<Verdict>> {
         let Some((task, hidden)) = self.task.and_then(|task| Some((task, task.verifier.as_ref()?))) else {
             return Ok(None);
         };
@@ -111,7 +124,7 @@ impl<'a> Workspace<'a> {
             }
             copy(&prepared.tests(), self.path(), |_| true)?;
         }
-        verifier::run(&self.services.project, task, hidden, self.path()).await.map(Some)
+        verifier::run(&self.services.project, task, hidden, self.path(), trajectory).await.map(Some)
     }
 
     /// Only the commit's tests judge: not those that it dropped, nor those that the agent wrote. Gives the name of

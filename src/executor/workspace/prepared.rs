@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::copy::{blocking, clear, copy};
 use crate::{
     base::{AtPath, Error, Result},
-    cases::tasks::Fix,
+    cases::tasks::{Checkout, Fix},
     git::{self, Oid},
     harness::Project,
     process::{Program, Sandbox, Scratch},
@@ -37,11 +37,18 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub async fn get(services: &Services, name: &str, fix: &Fix) -> Result<Self> {
+    /// With `fix`, its tests are kept beside the files.
+    pub async fn get(services: &Services, name: &str, start: &Checkout, fix: Option<&Fix>) -> Result<Self> {
         let Project { repo, config, layout } = &services.project;
+        start.require_commit(repo)?;
         let sources: Vec<&str> = config.data.sources().collect();
-        let key =
-            Digest::of_json(&(fix.commit, &fix.setup, &fix.tests, repo.prefix(), layout.roots(), sources));
+        let key = Digest::of_json(&(
+            start,
+            fix.map(|fix| (fix.commit, &fix.tests)),
+            repo.prefix(),
+            layout.roots(),
+            sources,
+        ));
         let shelf = repo.state_dir().join("prepared");
         let folder = shelf.join(key.to_string());
         fs::create_dir_all(&shelf).at(&shelf)?;
@@ -55,18 +62,24 @@ impl Prepared {
             return Ok(Self { folder, ..done });
         }
         clear(&folder)?;
-        let prepared = Self::build(services, name, fix, folder).await?;
+        let prepared = Self::build(services, name, start, fix, folder).await?;
         fs::write(&record, serde_json::to_vec(&prepared).at(&record)?).at(&record)?;
         Ok(prepared)
     }
 
-    async fn build(services: &Services, name: &str, fix: &Fix, folder: PathBuf) -> Result<Self> {
+    async fn build(
+        services: &Services,
+        name: &str,
+        start: &Checkout,
+        fix: Option<&Fix>,
+        folder: PathBuf,
+    ) -> Result<Self> {
         let project = &services.project;
-        let (_scratch, source) = export(project, fix.parent(&project.repo)?).await?;
+        let (_scratch, source) = export(project, start.commit).await?;
         let mut prepared = Self { folder, built_at: source.display().to_string(), mentions: Vec::new() };
         let top = source.clone();
         blocking(move || backdate(&top).and_then(|()| git::start_history(&top))).await?;
-        if let Some(command) = &fix.setup {
+        if let Some(command) = &start.setup {
             services.progress.note(&format!("setting up {name}"));
             set_up(project, name, command, &source).await?;
             prepared.mentions = mentions(&source, &prepared.built_at);
@@ -74,18 +87,20 @@ impl Prepared {
         let files = prepared.files();
         blocking(move || copy(&source, &files, |_| true)).await?;
 
-        let (_scratch, source) = export(project, fix.commit).await?;
-        let tests = fix.test_paths()?;
-        copy(&source, &prepared.tests(), |path| tests.matches(&path.to_string_lossy()))?;
+        if let Some(fix) = fix {
+            let (_scratch, source) = export(project, fix.commit).await?;
+            let tests = fix.test_paths()?;
+            copy(&source, &prepared.tests(), |path| tests.matches(&path.to_string_lossy()))?;
+        }
         Ok(prepared)
     }
 
-    /// The parent's files, without harness, data or history.
+    /// The commit's files, without harness, data or history.
     pub fn files(&self) -> PathBuf {
         self.folder.join("files")
     }
 
-    /// The commit's tests.
+    /// The fix's tests.
     pub fn tests(&self) -> PathBuf {
         self.folder.join("tests")
     }

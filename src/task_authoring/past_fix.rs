@@ -4,13 +4,14 @@ use std::{fs, path::Path};
 
 use serde::Serialize;
 
-use super::workspace::Workspace;
+use super::{Metadata, NewTask};
 use crate::{
-    base::{AtPath, Error, Result},
+    base::{Error, Result, text},
     cases::{
         Case,
-        tasks::{self, Fix, INSTRUCTION, SETTINGS, Start, Task},
+        tasks::{self, Fix, INSTRUCTION, Start, Task},
     },
+    executor::workspace::Workspace,
     git::{Oid, Repo},
     process::Scratch,
     record::{Files, Ran},
@@ -26,17 +27,6 @@ pub struct Added {
     pub tests: Vec<String>,
     /// Its other files, whose change is left to the agent.
     pub to_change: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Settings<'a> {
-    metadata: Metadata<'a>,
-}
-
-#[derive(Serialize)]
-struct Metadata<'a> {
-    domain: Option<&'a str>,
-    fix: &'a Fix,
 }
 
 /// Writes the task's folder, once its tests are seen to fail before the commit and to pass after it. With no
@@ -70,16 +60,16 @@ pub async fn add(services: &Services, mut fix: Fix, domain: Option<&str>) -> Res
     }
 
     let folder = root.join(&name);
-    let mut files = Files::default();
-    let settings = toml::to_string(&Settings { metadata: Metadata { domain, fix: &fix } });
-    files.put(SETTINGS, settings.map_err(std::io::Error::other).at(SETTINGS)?);
-    // Adding a commit again changes its commands, and keeps an instruction that was reworded.
-    let reworded = fs::read(folder.join(INSTRUCTION));
-    files.put(INSTRUCTION, reworded.unwrap_or_else(|_| instruction(&commit.message).into_bytes()));
+    let task = NewTask {
+        // Adding a commit again changes its commands, and keeps an instruction that was reworded.
+        instruction: text::read(&folder.join(INSTRUCTION)).unwrap_or_else(|_| instruction(&commit.message)),
+        metadata: Metadata { domain: domain.map(Into::into), fix: Some(fix.clone()), ..Metadata::default() },
+        ..NewTask::default()
+    };
     let draft = Scratch::new("task")?;
-    files.write(draft.path())?;
+    task.fill(draft.path())?;
     prove(services, &Task::read(draft.path(), &name)?.into_case()?, &fix, &changed).await?;
-    files.write(&folder)?;
+    task.fill(&folder)?;
 
     let paths = fix.test_paths()?;
     let (mut tests, to_change): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| paths.matches(path));
