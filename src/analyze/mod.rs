@@ -1,6 +1,7 @@
 //! From traces to ranked causes of failure. Traces stream through: only their ids and counts are kept.
 
 mod analysts;
+pub mod corrections;
 mod result;
 pub mod sources;
 mod tags;

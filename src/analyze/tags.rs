@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Cause, Trace};
+use super::{Cause, Trace, corrections};
 use crate::{
     harness::Component,
     record::{Call, Digest, Failure, Role},
@@ -30,6 +30,9 @@ pub enum Tag {
     Miss,
     FalseAlarm,
     WrongAnswer,
+    Corrected,
+    Interrupted,
+    Repeated,
 }
 
 impl Tag {
@@ -57,6 +60,13 @@ impl Tag {
             Self::Miss => ("miss", "A positive case was called negative.", Dom, Prompt),
             Self::FalseAlarm => ("false alarm", "A negative case was called positive.", Dom, Prompt),
             Self::WrongAnswer => ("wrong answer", "The answer differs from the label.", Dom, Prompt),
+            Self::Corrected => {
+                ("corrected by the user", "The user objected to what it had done.", Dom, Prompt)
+            }
+            Self::Interrupted => {
+                ("interrupted by the user", "The user stopped it, or refused a call.", Inv, Prompt)
+            }
+            Self::Repeated => ("asked again", "The user had to repeat a request.", Inv, Prompt),
         };
         let (name, why, owner, component) =
             (name.into(), why.into(), Some(owner), Some(component.name().into()));
@@ -91,6 +101,9 @@ pub(super) fn find(trace: &Trace) -> BTreeMap<Tag, Vec<usize>> {
                 }
             }
         }
+    }
+    for correction in corrections::find(trajectory) {
+        tags.entry(correction.tag).or_default().push(correction.at + 1);
     }
     let delivered = trace.delivered.unwrap_or(trajectory.answer().is_some() || !edits.is_empty());
     let often = |steps: Vec<Vec<usize>>, least| {

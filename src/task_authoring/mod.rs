@@ -1,6 +1,7 @@
 //! Making task folders: of past commits, of corrections in agents' logs, and of other tools' test sets.
 
 pub mod import;
+pub mod mine;
 pub mod past_fix;
 
 use std::{fs, path::Path};
@@ -9,10 +10,24 @@ use serde::Serialize;
 
 use crate::{
     base::{AtPath, Result},
-    cases::tasks::{Checkout, Criteria, Fix, INSTRUCTION, Placed, SETTINGS, Trigger},
+    cases::tasks::{self, Checkout, Criteria, Fix, INSTRUCTION, Placed, SETTINGS, Task, Trigger},
     executor::workspace::copy,
+    harness::Project,
     record::Files,
 };
+
+/// Whether `[data] tasks` names a folder with no task in it, as it does straight after `init`.
+pub fn has_none_yet(project: &Project) -> bool {
+    tasks::root(project).is_ok_and(|root| {
+        let mut entries = walkdir::WalkDir::new(root).follow_links(true).into_iter().flatten();
+        !entries.any(|entry| entry.file_name() == INSTRUCTION || entry.file_name() == SETTINGS)
+    })
+}
+
+fn existing(project: &Project) -> Result<Vec<Task>> {
+    let root = tasks::root(project)?;
+    if has_none_yet(project) { Ok(Vec::new()) } else { tasks::find(&root, &root) }
+}
 
 /// A task that is yet to be written.
 #[derive(Default)]

@@ -7,12 +7,10 @@ use serde::Serialize;
 use super::{Metadata, NewTask};
 use crate::{
     base::{Error, Result, text},
-    cases::{
-        Case,
-        tasks::{self, Fix, INSTRUCTION, Start, Task},
-    },
+    cases::tasks::{self, Fix, INSTRUCTION, Start, Task},
     executor::workspace::Workspace,
     git::{Oid, Repo},
+    harness::Project,
     process::Scratch,
     record::{Files, Ran},
     services::Services,
@@ -29,52 +27,93 @@ pub struct Added {
     pub to_change: Vec<String>,
 }
 
-/// Writes the task's folder, once its tests are seen to fail before the commit and to pass after it. With no
-/// `fix.tests`, they are looked for in the usual places and in the test command.
-pub async fn add(services: &Services, mut fix: Fix, domain: Option<&str>) -> Result<Added> {
-    let (repo, root) = (&services.project.repo, tasks::root(&services.project)?);
-    let mut changed = repo.changed_paths(fix.parent(repo)?, fix.commit)?;
-    changed
-        .retain(|path| !services.project.layout.is_reserved(path) && !services.project.layout.contains(path));
-    let inline = fix.with_inline_tests(repo, &changed)?;
-    if fix.tests.is_empty() {
-        let words = shlex::split(&fix.test).unwrap_or_default();
-        // As in `pytest check.py::test_sum`.
-        let files: Vec<_> =
-            words.iter().flat_map(|word| word.trim_start_matches("./").split("::").next()).collect();
-        fix.tests = Fix::USUAL_TESTS.map(String::from).into();
-        for path in changed.iter().filter(|path| !inline.contains(path)) {
-            if files.contains(&path.as_str()) || fix.changes_test_script(repo, path)? {
-                fix.tests.push(globset::escape(path));
+/// A fix, with what its commit changed.
+pub(super) struct PastFix {
+    pub fix: Fix,
+    changed: Vec<String>,
+    pub tests: Vec<String>,
+    pub to_change: Vec<String>,
+}
+
+impl PastFix {
+    /// With no `fix.tests`, they are looked for in the usual places and in the test command.
+    pub fn new(project: &Project, mut fix: Fix) -> Result<Self> {
+        let Project { repo, layout, .. } = project;
+        let mut changed = repo.changed_paths(fix.parent(repo)?, fix.commit)?;
+        changed.retain(|path| !layout.is_reserved(path) && !layout.contains(path));
+        let inline = fix.with_inline_tests(repo, &changed)?;
+        if fix.tests.is_empty() {
+            let words = shlex::split(&fix.test).unwrap_or_default();
+            // As in `pytest check.py::test_sum`.
+            let files: Vec<_> =
+                words.iter().flat_map(|word| word.trim_start_matches("./").split("::").next()).collect();
+            fix.tests = Fix::USUAL_TESTS.map(String::from).into();
+            let usual = fix.test_paths()?;
+            for path in changed.iter().filter(|path| !inline.contains(path) && !usual.matches(path)) {
+                if files.contains(&path.as_str()) || fix.changes_test_script(repo, path)? {
+                    fix.tests.push(globset::escape(path));
+                }
             }
         }
+        let paths = fix.test_paths()?;
+        let (mut tests, to_change): (Vec<_>, Vec<_>) =
+            changed.iter().cloned().partition(|path| paths.matches(path));
+        tests.extend(inline.into_iter().filter(|path| !paths.matches(path)));
+        Ok(Self { fix, changed, tests, to_change })
     }
-    let commit = repo.commit(fix.commit)?;
+
+    pub fn task(&self, name: String, message: &str) -> NewTask {
+        let metadata = Metadata { fix: Some(self.fix.clone()), ..Metadata::default() };
+        NewTask { name, instruction: instruction(message), metadata, inputs: Vec::new() }
+    }
+
+    /// Why the tests do not tell the fix from its absence, if they do not. The verifier runs just as in a probe: on
+    /// the workspace untouched, then with the commit's changes made.
+    pub async fn objection(&self, services: &Services, name: &str) -> Result<Option<Error>> {
+        let (draft, harness) = (Scratch::new("task")?, services.project.working_harness()?);
+        self.task(name.into(), "").fill(draft.path())?;
+        let case = Task::read(draft.path(), name)?.into_case()?;
+        for (fixed, when) in [(false, "before"), (true, "after")] {
+            let workspace = Workspace::prepare(services, &case, &harness).await?;
+            if fixed {
+                apply(&services.project.repo, &self.fix, &self.changed, workspace.path())?;
+            }
+            let Some(verdict) = workspace.verify().await? else { continue };
+            let (problem, remedy) = match verdict.reward {
+                Ran::Done(reward) if (reward == 1.0) == fixed => continue,
+                Ran::Done(_) if !fixed => ("the tests already pass".into(), TOO_EASY),
+                Ran::Done(_) => ("the tests still fail".into(), NEEDS),
+                Ran::Unavailable(why) => (why, NEEDS),
+            };
+            let message = format!("{when} commit {}, {problem}\n{}", self.fix.commit.short(), verdict.output);
+            return Ok(Some(Error::input(message.trim_end()).hint(remedy)));
+        }
+        Ok(None)
+    }
+}
+
+/// Writes the task's folder, once its tests are seen to fail before the commit and to pass after it.
+pub async fn add(services: &Services, fix: Fix, domain: Option<&str>) -> Result<Added> {
+    let (past, root) = (PastFix::new(&services.project, fix)?, tasks::root(&services.project)?);
+    let commit = services.project.repo.commit(past.fix.commit)?;
     let mut name = tasks::name_from(commit.subject());
     let is_this_fix = |name: &str| {
         Task::read(&root.join(name), name)
-            .is_ok_and(|task| matches!(task.workspace, Start::Before(known) if known.commit == fix.commit))
+            .is_ok_and(|task| matches!(task.workspace, Start::Before(known) if known.commit == commit.id))
     };
     if root.join(&name).exists() && !is_this_fix(&name) {
-        name = format!("{name}-{}", fix.commit.short());
+        name = format!("{name}-{}", commit.id.short());
     }
+    services.progress.note(&format!("running the tests before and after {}", commit.id.short()));
+    past.objection(services, &name).await?.map_or(Ok(()), Err)?;
 
-    let folder = root.join(&name);
-    let task = NewTask {
-        // Adding a commit again changes its commands, and keeps an instruction that was reworded.
-        instruction: text::read(&folder.join(INSTRUCTION)).unwrap_or_else(|_| instruction(&commit.message)),
-        metadata: Metadata { domain: domain.map(Into::into), fix: Some(fix.clone()), ..Metadata::default() },
-        ..NewTask::default()
-    };
-    let draft = Scratch::new("task")?;
-    task.fill(draft.path())?;
-    prove(services, &Task::read(draft.path(), &name)?.into_case()?, &fix, &changed).await?;
+    let (folder, mut task) = (root.join(&name), past.task(name, &commit.message));
+    // Adding a commit again changes its commands, and keeps an instruction that was reworded.
+    task.instruction = text::read(&folder.join(INSTRUCTION)).unwrap_or(task.instruction);
+    task.metadata.domain = domain.map(Into::into);
     task.fill(&folder)?;
-
-    let paths = fix.test_paths()?;
-    let (mut tests, to_change): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| paths.matches(path));
-    tests.extend(inline.into_iter().filter(|path| !paths.matches(path)));
-    Ok(Added { task: name, folder: folder.display().to_string(), commit: fix.commit, tests, to_change })
+    let PastFix { tests, to_change, .. } = past;
+    Ok(Added { task: task.name, folder: folder.display().to_string(), commit: commit.id, tests, to_change })
 }
 
 /// The commit's message, without a last paragraph of trailers.
@@ -88,32 +127,8 @@ fn instruction(message: &str) -> String {
     format!("Make this change:\n\n{body}\n")
 }
 
-/// Runs the verifier just as a probe will: on the workspace untouched, then with the commit's changes made.
-async fn prove(services: &Services, case: &Case, fix: &Fix, changed: &[String]) -> Result<()> {
-    let harness = services.project.working_harness()?;
-    for (fixed, when) in [(false, "before"), (true, "after")] {
-        services.progress.note(&format!("running the tests {when} {}", fix.commit.short()));
-        let workspace = Workspace::prepare(services, case, &harness).await?;
-        if fixed {
-            apply(&services.project.repo, fix, changed, workspace.path())?;
-        }
-        let Some(verdict) = workspace.verify().await? else { continue };
-        let (problem, remedy) = match verdict.reward {
-            Ran::Done(reward) if (reward == 1.0) == fixed => continue,
-            Ran::Done(_) if !fixed => (
-                "the tests already pass".into(),
-                "give a --test that the commit makes pass; if the fix itself was taken for a test, name the test \
-                 files with --tests. Tests in the same file as the fix can be hidden only in Rust",
-            ),
-            Ran::Done(_) => ("the tests still fail".into(), NEEDS),
-            Ran::Unavailable(why) => (why, NEEDS),
-        };
-        let message = format!("{when} commit {}, {problem}\n{}", fix.commit.short(), verdict.output);
-        return Err(Error::input(message.trim_end()).hint(remedy));
-    }
-    Ok(())
-}
-
+const TOO_EASY: &str = "give a --test that the commit makes pass; if the fix itself was taken for a test, name the test \
+                        files with --tests. Tests in the same file as the fix can be hidden only in Rust";
 const NEEDS: &str = "the tests run in the sandbox, on tracked files only: install what they need into that folder \
                      with --setup, or allow its path with `read` under [sandbox]";
 

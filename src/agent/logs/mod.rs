@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod opencode;
 mod reported;
+pub mod saved;
 
 pub use reported::Reported;
 use serde_json::Value;

@@ -63,7 +63,7 @@ pub fn read(root: &Path) -> Result<impl Iterator<Item = Result<Trace>>> {
 }
 
 /// Refuses the traces of held-out cases, since editors will read what is found. They are known by their request,
-/// or by the task's name in that of a Harbor trial.
+/// by the task's name in that of a Harbor trial, or as the session that a task was made of.
 pub fn without_held_out(
     traces: impl Iterator<Item = Result<Trace>>,
     cases: Option<&Cases>,
@@ -72,11 +72,13 @@ pub fn without_held_out(
     let key = |request: &str| Digest::of([text::fold(request)]);
     let requests: HashSet<Digest> = held_out().map(|case| key(&case.text())).collect();
     let tasks: HashSet<String> = held_out().filter_map(|case| Some(case.task()?.name.clone())).collect();
+    let sessions: HashSet<String> = held_out().filter_map(|case| case.task()?.session.clone()).collect();
     traces.map(move |trace| {
         let trace = trace?;
         let mut asked = trace.trajectory.steps.iter().filter(|step| step.source == Source::User);
         let task = trace.id.rsplit('/').next().and_then(|trial| trial.rsplit_once("__"));
         match task.is_some_and(|(task, _)| tasks.contains(task))
+            || trace.trajectory.session.as_ref().is_some_and(|session| sessions.contains(session))
             || asked.any(|step| requests.contains(&key(&step.message)))
         {
             true => Err(Error::input(format!("{}: a held-out case", trace.id))),

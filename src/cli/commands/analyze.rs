@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::{
+    agent::logs::saved,
     analyze::{self, Analysis, sources},
-    base::{Error, Result},
+    base::{Error, Result, text},
     cases::Cases,
     cli::Ui,
     config::Config,
@@ -13,15 +14,19 @@ use crate::{
     probe::Bench,
     record::Digest,
     round::Round,
+    task_authoring::has_none_yet,
 };
 
 /// Find and rank the causes of failure in traces. Changes no harness
 #[derive(clap::Args)]
 pub struct Args {
     /// Files or folders of ATIF traces, Harbor jobs, LangSmith exports, or logs of Claude Code, Codex or OpenCode
-    /// [default: a probe of the training cases]
+    /// [default: a probe of the training cases, or --logs while there is no task]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Read the sessions that Claude Code and Codex have saved for this repo
+    #[arg(long, conflicts_with_all = ["paths", "of"])]
+    logs: bool,
     /// Ask no analyst: only tag what can be seen mechanically
     #[arg(long)]
     no_model: bool,
@@ -40,7 +45,7 @@ struct Saved<'a> {
     file: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, ui: &Ui) -> Result<()> {
+pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
     let is_taken =
         |out: &&PathBuf| out.metadata().is_ok_and(|found| found.len() > 0) && Analysis::load(out).is_err();
     if let Some(out) = args.out.as_ref().filter(is_taken) {
@@ -51,13 +56,32 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let needs_project = args.paths.is_empty() || !args.no_model || Config::find_root(&ui.folder()?).is_ok();
     let services = needs_project.then(|| ui.services()).transpose()?;
     let editor = services.as_ref().filter(|_| !args.no_model).map(Editor::new).transpose()?;
+    let lacks_tasks = services.as_ref().is_some_and(|services| has_none_yet(&services.project));
+    let reads_logs = args.logs || args.paths.is_empty() && lacks_tasks;
+    if let Some(services) = services.as_ref().filter(|_| reads_logs) {
+        args.paths = saved::sessions(&services.project.repo.folder());
+        if args.paths.is_empty() {
+            return Err(Error::input("Claude Code and Codex have saved no session for this folder")
+                .hint("name traces to analyse, or make tasks to probe with `git harness tasks mine`"));
+        }
+        ui.progress.note(&format!(
+            "reading {} of Claude Code and Codex",
+            text::count(args.paths.len(), "saved session")
+        ));
+    }
     let outside = args.paths.iter().map(|path| sources::read(path)).collect::<Result<Vec<_>>>()?;
     let outside = outside.into_iter().flatten();
     let analysis = match &services {
         None => analyze::tag(outside).await?,
         Some(services) if !args.paths.is_empty() => {
             let config = &services.project.config;
-            let cases = config.data.sources().next().map(|_| Cases::load(&services.project)).transpose()?;
+            let cases = config
+                .data
+                .sources()
+                .next()
+                .filter(|_| !lacks_tasks)
+                .map(|_| Cases::load(&services.project))
+                .transpose()?;
             let traces = sources::without_held_out(outside, cases.as_ref());
             analyze::explain(services, editor.as_ref(), traces, config.round.evidence_chars).await?
         }
@@ -84,7 +108,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let quoted = file.as_ref().and_then(|file| shlex::try_quote(file.to_str()?).ok());
     let next = quoted
         .filter(|_| !analysis.causes.is_empty())
-        .map(|file| format!("\nNext: `git harness propose --from {file}`"));
+        .map(|file| match reads_logs {
+            true => format!("\nNext: `git harness tasks mine` makes tasks of the corrections, and `git harness run --from {file}` starts from these causes."),
+            false => format!("\nNext: `git harness propose --from {file}`"),
+        });
     ui.show(&Saved { analysis: &analysis, file }, || analysis.render() + &next.unwrap_or_default());
     Ok(())
 }

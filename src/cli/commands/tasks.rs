@@ -7,7 +7,7 @@ use crate::{
     cases::tasks::{self, Fix, Trigger},
     cli::Ui,
     record::Split,
-    task_authoring::{import, past_fix},
+    task_authoring::{import, mine, past_fix},
 };
 
 /// Make tasks, or list them
@@ -19,6 +19,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Make tasks in bulk, of past fixes and of your corrections in the agents' logs. Run it again to resume
+    Mine(mine::Options),
     Add(Add),
     Import(Import),
     /// List the tasks, with their domain and their side of the split
@@ -70,10 +72,38 @@ struct Listed<'a> {
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     match args.action {
+        Action::Mine(options) => mine(&options, ui).await,
         Action::Add(args) => add(args, ui).await,
         Action::Import(args) => import(args, ui),
         Action::List => list(ui),
     }
+}
+
+async fn mine(options: &mine::Options, ui: &Ui) -> Result<()> {
+    let mined = mine::mine(&ui.services()?, options).await?;
+    if mined.added.len() + mined.existing == 0 {
+        let first = mined.passed_over.first().map(|it| format!(", such as {}: {}", it.origin, it.why));
+        return Err(Error::input(format!(
+            "no task was found; {} passed over{}",
+            mined.passed_over.len(),
+            first.unwrap_or_default()
+        ))
+        .hint("a commit must change both code and tests; --test and --setup replace the inferred commands"));
+    }
+    ui.show(&mined, || {
+        let private = match mined.added.iter().filter(|added| added.is_private).count() {
+            0 => String::new(),
+            private => {
+                format!("\n{private} came from your sessions, so git ignores them. `git add -f` shares one.")
+            }
+        };
+        format!(
+            "Added {}, and passed over {}. Read the instructions before you rely on them.{private}",
+            text::count(mined.added.len(), "task"),
+            text::count(mined.passed_over.len(), "candidate"),
+        )
+    });
+    Ok(())
 }
 
 async fn add(args: Add, ui: &Ui) -> Result<()> {
