@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::{
@@ -22,10 +21,11 @@ pub const ROWS: &str = "rows";
 pub struct Columns {
     pub input: Field,
     labels: Vec<Field>,
-    label_pattern: Option<Regex>,
+    form: label::Form,
     pub id: Option<Path>,
     pub group: Option<Path>,
     pub side: Option<Path>,
+    must_pass: Option<Path>,
 }
 
 impl Columns {
@@ -38,6 +38,7 @@ impl Columns {
             ("id", &data.id),
             ("group", &data.group),
             ("holdout_column", &data.holdout_column),
+            ("must_pass", &data.must_pass),
         ];
         let others = others.into_iter().filter_map(|(key, source)| Some((key, source.as_ref()?)));
         for (key, source) in data.label.iter().map(|source| ("label", source)).chain(others) {
@@ -73,7 +74,7 @@ impl Columns {
         };
         let optional =
             |key, source: &Option<String>| source.as_deref().map(|source| path(key, source)).transpose();
-        let needs_labels = config.score.command.is_none() && config.score.rubric.is_none();
+        let needs_labels = !config.score.gives_scores();
         let labels = match &data.label[..] {
             [] if needs_labels || has(table, "label") => vec![field("label", "label")?],
             sources => sources.iter().map(|source| field("label", source)).collect::<Result<_>>()?,
@@ -96,25 +97,22 @@ impl Columns {
         Ok(Self {
             input,
             labels,
-            label_pattern: data
-                .label_pattern
-                .as_ref()
-                .map(|source| label::pattern("[data] label_pattern", source))
-                .transpose()?,
+            form: label::Form::new(config)?,
             id: optional("id", &data.id)?,
             group: optional("group", &data.group)?,
             side: optional("holdout_column", &data.holdout_column)?,
+            must_pass: optional("must_pass", &data.must_pass)?,
         })
     }
 
     /// Takes the labels out of the row, so that no executor can be sent them. `None` if one is blank.
     pub fn take_labels(&self, row: &mut Value) -> Result<Option<Vec<String>>, String> {
-        let mut labels = Vec::new();
+        let mut cells = Vec::new();
         for field in &self.labels {
-            labels.extend(label::items(&match field {
+            cells.push(match field {
                 Field::Path(path) => path.read(row, true),
                 Field::Template(template) => template.render(row)?.into(),
-            }));
+            });
         }
         for field in &self.labels {
             // A template such as `{{ choices[answer] }}` also reads what the input needs.
@@ -124,16 +122,19 @@ impl Columns {
                 Path::parse(name).read(row, true);
             }
         }
-        if labels.iter().any(|label| label::is_missing(label)) || labels.len() < self.labels.len().min(1) {
-            return Ok(None);
+        self.form.labels(cells)
+    }
+
+    /// Takes the mark out of the row, since it hints at the label.
+    pub fn take_must_pass(&self, row: &mut Value) -> Result<bool, String> {
+        let Some(column) = &self.must_pass else { return Ok(false) };
+        match label::key(&as_text(&column.read(row, true))).as_str() {
+            "x" | "✓" => Ok(true),
+            blank if label::is_missing(blank) => Ok(false),
+            cell => label::truth(cell).ok_or_else(|| {
+                format!("{} is {:?}, which is neither yes nor no", column.whole, text::line(cell, 40))
+            }),
         }
-        if let Some(pattern) = &self.label_pattern {
-            for label in &mut labels {
-                let found = label::matches(pattern, label).pop();
-                *label = found.ok_or("[data] label_pattern does not match the label")?.to_owned();
-            }
-        }
-        Ok(Some(labels))
     }
 
     /// Whether the row's own column puts it among the held-out ones.

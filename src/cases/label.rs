@@ -5,10 +5,10 @@ use std::{borrow::Cow, collections::BTreeMap};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Case, field::as_text};
+use super::{Case, field::as_text, loose_json};
 use crate::{
     base::{Error, Result, text},
-    config::{Metric, ScoreConfig},
+    config::{Config, Lists, Metric, ScoreConfig},
 };
 
 const MAX_CLASSES: usize = 10_000;
@@ -59,13 +59,143 @@ pub fn items(value: &Value) -> Vec<String> {
     match value {
         Value::Array(values) => values.iter().flat_map(items).collect(),
         Value::String(cell) if cell.trim_start().starts_with('[') => {
-            // The second form is how Python prints a list.
-            let list =
-                serde_json::from_str(cell).or_else(|_| serde_json::from_str(&cell.replace('\'', "\"")));
-            list.map_or_else(|_| vec![tidy(cell).to_owned()], |list| items(&list))
+            loose_json::parse(cell).map_or_else(|| vec![tidy(cell).to_owned()], |list| items(&list))
         }
         single => vec![tidy(&as_text(single)).to_owned()],
     }
+}
+
+/// The members of a label that is a set or a choice of answers. Any other label is its own only member.
+pub fn members(label: &str) -> Vec<Cow<'_, str>> {
+    match label.starts_with('[') {
+        true => items(&label.into()).into_iter().map(Cow::from).collect(),
+        false => vec![label.into()],
+    }
+}
+
+/// The tags of a list, or of a cell such as `bug, ui`.
+pub fn tags(value: &Value) -> Vec<String> {
+    let mut tags = divided(value, &["\n", "|", ";", "；", "、", "，", ","]);
+    tags.retain(|tag| !is_nothing(tag));
+    tags
+}
+
+/// The items of a list, or of a cell by the first of these separators that it holds.
+fn divided(value: &Value, separators: &[&str]) -> Vec<String> {
+    let plain = value.as_str().filter(|cell| loose_json::parse(cell).is_none());
+    match plain.and_then(|cell| Some(cell.split(separators.iter().find(|mark| cell.contains(**mark))?))) {
+        Some(pieces) => pieces.map(tidy).filter(|piece| !piece.is_empty()).map(Into::into).collect(),
+        None => items(value),
+    }
+}
+
+/// Whether it is how people and models write that there is nothing to give.
+pub fn is_nothing(label: &str) -> bool {
+    let words = ["", "-", "none", "(none)", "null", "n/a", "no tags", "no labels", "无"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(tidy(label).trim_end_matches(['.', '。'])))
+}
+
+/// Whether it says yes or no, if it says either.
+pub fn truth(label: &str) -> Option<bool> {
+    match key(label).as_str() {
+        "1" | "true" | "yes" | "y" | "是" => Some(true),
+        "0" | "false" | "no" | "n" | "否" => Some(false),
+        _ => None,
+    }
+}
+
+/// The object that a label holds, as JSON or as Python prints it.
+pub fn object(label: &str) -> Option<Value> {
+    label.starts_with('{').then(|| loose_json::parse(label))?
+}
+
+/// Whether the labels are objects, where a record may also have none.
+pub fn are_objects(cases: &[Case]) -> bool {
+    let labels = cases.iter().flat_map(|case| &case.expected).flat_map(|label| members(label));
+    let mut labels = labels.filter(|label| !is_nothing(label)).peekable();
+    // One broken cell must be found and named, not turn all of them into text.
+    labels.peek().is_some() && labels.take(100).map(|label| object(&label).map_or(-1, |_| 1)).sum::<i32>() > 0
+}
+
+/// How the cells that `[data] label` names make a row's labels.
+pub struct Form {
+    lists: Lists,
+    pattern: Option<Regex>,
+    /// The columns' names, where there are several.
+    names: Vec<String>,
+    are_fields: bool,
+}
+
+impl Form {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (data, score) = (&config.data, &config.score);
+        let names = if data.label.len() > 1 { data.label.to_vec() } else { Vec::new() };
+        Ok(Self {
+            lists: score.lists.unwrap_or(Lists::Items),
+            pattern: data.label_pattern.as_ref().map(|it| pattern("[data] label_pattern", it)).transpose()?,
+            are_fields: !names.is_empty() && !score.fields.is_empty(),
+            names,
+        })
+    }
+
+    /// `None` for a row that has not been labelled.
+    pub fn labels(&self, cells: Vec<Value>) -> Result<Option<Vec<String>>, String> {
+        let lacks = |cell: &Value| !cell.is_array() && !cell.is_object() && is_missing(tidy(&as_text(cell)));
+        if cells.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        if self.are_fields {
+            let is_labelled = !cells.iter().all(lacks);
+            let values = cells.into_iter().map(|cell| if lacks(&cell) { Value::Null } else { cell });
+            let object: Value = self.names.iter().cloned().zip(values).collect();
+            return Ok(is_labelled.then(|| vec![object.to_string()]));
+        }
+        let filled = || cells.iter().filter(|cell| !lacks(cell));
+        let ticked = || filled().map(|cell| truth(&as_text(cell)));
+        let mut labels: Vec<String> = match self.lists {
+            Lists::Items => cells.iter().flat_map(items).collect(),
+            Lists::Any => filled().flat_map(|cell| divided(cell, &["|"])).collect(),
+            // A column of yes and no for each tag.
+            Lists::Set if !self.names.is_empty() && ticked().all(|tick| tick.is_some()) => {
+                let named = self.names.iter().zip(&cells);
+                named
+                    .filter(|(_, cell)| truth(&as_text(cell)) == Some(true))
+                    .map(|(name, _)| name.clone())
+                    .collect()
+            }
+            Lists::Set => filled().flat_map(tags).collect(),
+        };
+        let is_unlabelled = match self.lists {
+            Lists::Items => labels.is_empty() || labels.iter().any(|label| is_missing(label)),
+            Lists::Any => labels.is_empty(),
+            Lists::Set => cells.iter().all(|cell| lacks(cell) && cell.as_str().map(tidy) != Some("")),
+        };
+        if is_unlabelled {
+            return Ok(None);
+        }
+        if let Some(pattern) = &self.pattern {
+            for label in &mut labels {
+                let found = matches(pattern, label).pop();
+                *label = found.ok_or("[data] label_pattern does not match the label")?.to_owned();
+            }
+        }
+        Ok(Some(match self.lists {
+            Lists::Items => labels,
+            Lists::Any => vec![list(labels)],
+            Lists::Set => vec![set(labels)],
+        }))
+    }
+}
+
+fn list(members: Vec<String>) -> String {
+    members.into_iter().map(|member| object(&member).unwrap_or(member.into())).collect::<Value>().to_string()
+}
+
+/// The one way to write a set: sorted, with each tag once. Equal records may well occur twice.
+pub fn set(mut members: Vec<String>) -> String {
+    members.sort_by_cached_key(|member| key(member));
+    members.dedup_by(|a, b| !a.starts_with('{') && key(a) == key(b));
+    list(members)
 }
 
 pub fn pattern(setting: &str, source: &str) -> Result<Regex> {
@@ -84,16 +214,23 @@ pub fn matches<'a>(pattern: &Regex, text: &'a str) -> Vec<&'a str> {
 /// The classes, most frequent first, or none for numbers and free text. Each label of a class is given the
 /// spelling that most of them have.
 pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
-    let mut spellings: BTreeMap<String, BTreeMap<Cow<str>, usize>> = BTreeMap::new();
-    for label in cases.iter().flat_map(|case| &case.expected) {
-        *spellings.entry(key(label)).or_default().entry(whole_number(label)).or_default() += 1;
+    if are_objects(cases) {
+        return Ok(Vec::new());
     }
-    let items: usize = cases.iter().map(|case| case.expected.len()).sum();
+    let mut spellings: BTreeMap<String, BTreeMap<String, usize>> = BTreeMap::new();
+    let mut items = 0;
+    for label in cases.iter().flat_map(|case| &case.expected).flat_map(|label| members(label)) {
+        *spellings.entry(key(&label)).or_default().entry(whole_number(&label).into()).or_default() += 1;
+        items += 1;
+    }
+    let is_set = score.lists == Some(Lists::Set);
     let numbers = spellings.keys().all(|label| number(label).is_some());
-    let limit = if numbers { MAX_NUMBERED_CLASSES } else { MAX_CLASSES };
+    let limit = if numbers && !is_set { MAX_NUMBERED_CLASSES } else { MAX_CLASSES };
     let asked = !score.positive.is_empty()
         || !score.classes.is_empty()
-        || score.metric.is_some_and(|metric| metric.needs_positive() || metric == Metric::MacroF1);
+        || score
+            .metric
+            .is_some_and(|metric| (metric.needs_positive() && !is_set) || metric == Metric::MacroF1);
     let repeat =
         spellings.len() <= limit.min(items / 2) && score.tolerance.is_none() && score.rubric.is_none();
     if !asked && !repeat {
@@ -106,13 +243,18 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
         ))
         .hint(r#"check [data] label, or score free text with metric = "accuracy""#));
     }
-    let class = |counts: BTreeMap<Cow<str>, usize>| {
+    let class = |counts: BTreeMap<String, usize>| {
         let usual = counts.iter().max_by_key(|(_, count)| **count).map(|(spelling, _)| spelling.to_string());
         (counts.values().sum::<usize>(), usual.unwrap_or_default())
     };
     let classes: BTreeMap<_, _> = spellings.into_iter().map(|(key, counts)| (key, class(counts))).collect();
     for label in cases.iter_mut().flat_map(|case| &mut case.expected) {
-        label.clone_from(&classes[&key(label)].1);
+        let mut usual: Vec<String> =
+            members(label).iter().map(|member| classes[&key(member)].1.clone()).collect();
+        *label = match score.lists {
+            Some(Lists::Set | Lists::Any) => list(usual),
+            _ => usual.pop().unwrap_or_default(),
+        };
     }
     let mut classes: Vec<_> = classes.into_values().collect();
     classes.sort_by_key(|(count, _)| std::cmp::Reverse(*count));

@@ -4,6 +4,7 @@ mod census;
 pub mod columns;
 pub mod field;
 pub mod label;
+pub mod loose_json;
 mod rows;
 pub mod table;
 pub mod tasks;
@@ -29,8 +30,11 @@ pub struct Case {
     pub key: Digest,
     pub split: Split,
     pub input: Input,
-    /// One label per item. A task has none.
+    /// One label per item. An object, a set of tags or a choice of answers is one label, in JSON. A task has none.
     pub expected: Vec<String>,
+    /// No change may break it.
+    #[allow(dead_code)]
+    pub must_pass: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -122,10 +126,10 @@ impl Cases {
 
     /// Each class with its number of items, most frequent first.
     pub fn class_counts(&self) -> Vec<(&str, usize)> {
-        let mut counts = HashMap::<&str, usize>::new();
-        self.all
-            .iter()
-            .flat_map(|case| &case.expected)
+        let mut counts = HashMap::<Cow<str>, usize>::new();
+        let labels = self.all.iter().flat_map(|case| &case.expected);
+        labels
+            .flat_map(|label| label::members(label))
             .for_each(|label| *counts.entry(label).or_default() += 1);
         self.classes
             .iter()

@@ -24,6 +24,7 @@ struct Record {
     rows: Vec<Value>,
     labels: Option<Vec<String>>,
     held_out: bool,
+    must_pass: bool,
 }
 
 /// A case that has no id and no side yet.
@@ -78,6 +79,7 @@ fn records(path: &str, rows: Vec<(usize, Value)>, columns: &Columns) -> Result<V
         let bad = |cause| bad_row(path, line, cause);
         let labels = columns.take_labels(&mut row).map_err(bad)?;
         let held_out = columns.is_held_out(&mut row).map_err(bad)?;
+        let must_pass = columns.take_must_pass(&mut row).map_err(bad)?;
         let naming = columns.group.as_ref().or(columns.id.as_ref());
         let name = naming.map(|column| as_text(&column.read(&mut row, false)).trim().to_owned());
         if let Some(column) = naming.filter(|_| name.as_deref() == Some("") && labels.is_some()) {
@@ -88,10 +90,11 @@ fn records(path: &str, rows: Vec<(usize, Value)>, columns: &Columns) -> Result<V
             None => records.len(),
         };
         match records.get_mut(at) {
-            None => records.push(Record { line, name, rows: vec![row], labels, held_out }),
+            None => records.push(Record { line, name, rows: vec![row], labels, held_out, must_pass }),
             Some(record) => {
                 record.rows.push(row);
                 record.held_out |= held_out;
+                record.must_pass |= must_pass;
                 record.labels = record.labels.take().zip(labels).map(|(mut all, more)| {
                     all.extend(more);
                     all
@@ -195,7 +198,14 @@ impl Reader<'_> {
         let turns: Vec<_> = messages.iter().map(|turn| (turn.from_user, &turn.text)).collect();
         let key = Digest::of_json(&(turns, &fields));
         let input = Input::Row(Row { messages, fields });
-        let case = Case { id: String::new(), key, split: Split::Train, input, expected };
+        let case = Case {
+            id: String::new(),
+            key,
+            split: Split::Train,
+            input,
+            expected,
+            must_pass: record.must_pass,
+        };
         Ok(Some(Draft { case, place, name: record.name, identity, held_out: record.held_out }))
     }
 }

@@ -12,7 +12,7 @@ const DEFAULT_HOLDOUT: f64 = 0.4;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DataConfig {
-    /// A CSV, TSV, JSON Lines, JSON or xlsx file. It may be untracked or outside the repo.
+    /// A CSV, TSV, JSON Lines, JSON, YAML, Parquet or xlsx file. It may be untracked or outside the repo.
     pub path: Option<String>,
     /// A folder of task folders, instead of `path`.
     pub tasks: Option<String>,
@@ -20,8 +20,11 @@ pub struct DataConfig {
     /// `"{{ context }}\n{{ items }}"`. A list of `role` and `content` objects is sent as a conversation.
     /// Default: the only other column, or the one named `input`, `text` or `messages`.
     pub input: Option<String>,
+    /// Columns that hold paths to images or PDFs, from the data file's folder or the config's. They are sent natively.
+    pub files: List<String>,
     /// The right answer: a column, a nested field such as `items[*].label`, or a template. Several of these, or
-    /// a cell that holds a list, give one label per item. Default: `label`.
+    /// a cell that holds a list, give one label per item, unless `[score] lists` or `fields` says otherwise.
+    /// Default: `label`.
     pub label: List<String>,
     /// A regular expression that takes the label out of a longer cell, such as `'#### (.+)'`.
     pub label_pattern: Option<String>,
@@ -29,20 +32,27 @@ pub struct DataConfig {
     pub id: Option<String>,
     /// Rows that share this column are the items of one record, and are labelled by one call.
     pub group: Option<String>,
-    /// Such as `gbk` or `windows-1252`. Default: detected.
+    /// Such as `windows-1252`, `gbk` or `shift_jis`. Default: UTF-8, or what a byte-order mark says.
     pub encoding: Option<String>,
+    /// With `false`, the first row is data too, and the columns are named `column1`, `column2` and so on.
+    pub header: bool,
     /// The sheet of a workbook, or the key of a JSON object, that holds the rows. Default: the only one that can.
     pub sheet: Option<String>,
     /// The share of the cases to hold out. With 0, every figure is fitted to the cases that it is taken on.
-    /// The name of a column or of a data file stands for `holdout_column` or `holdout_path`.
+    /// The name of a column or of a data file stands for `holdout_column` or `holdout_path`. Default: 0.4.
     #[serde(rename = "holdout")]
-    written_holdout: Holdout,
+    written_holdout: Option<Holdout>,
     #[serde(skip)]
     pub holdout: f64,
     /// A column that says `train` or `test`, instead of the share.
     pub holdout_column: Option<String>,
     /// A second file that holds the held-out rows, instead of the share.
     pub holdout_path: Option<String>,
+    /// Cross-validate in this many folds, 2 to 20; 0 never does. Default: 5 when fewer than 100 cases would be held
+    /// out and no holdout key is set.
+    pub folds: Option<u32>,
+    /// A column that says `yes` for the cases that no change may break.
+    pub must_pass: Option<String>,
     /// Let case text stand in commit messages, lessons and pull requests even if the data is not tracked.
     pub share_text: bool,
 }
@@ -60,16 +70,20 @@ impl Default for DataConfig {
             path: None,
             tasks: None,
             input: None,
+            files: List::default(),
             label: List::default(),
             label_pattern: None,
             id: None,
             group: None,
             encoding: None,
+            header: true,
             sheet: None,
-            written_holdout: Holdout::Share(DEFAULT_HOLDOUT),
+            written_holdout: None,
             holdout: DEFAULT_HOLDOUT,
             holdout_column: None,
             holdout_path: None,
+            folds: None,
+            must_pass: None,
             share_text: false,
         }
     }
@@ -81,11 +95,18 @@ impl DataConfig {
         self.path.iter().chain(&self.tasks).chain(&self.holdout_path).map(String::as_str)
     }
 
+    /// Whether the config says what is held out.
+    #[allow(dead_code)]
+    pub fn names_holdout(&self) -> bool {
+        self.written_holdout.is_some() || self.holdout_column.is_some() || self.holdout_path.is_some()
+    }
+
     /// Gives `holdout` the meaning that it was written with.
     pub(super) fn settle(&mut self) -> Result<()> {
         match self.written_holdout.clone() {
-            Holdout::Share(share) => self.holdout = share,
-            Holdout::Named(name) => {
+            None => {}
+            Some(Holdout::Share(share)) => self.holdout = share,
+            Some(Holdout::Named(name)) => {
                 let is_share = name.trim_end_matches('%').parse::<f64>().is_ok();
                 require(
                     !is_share,
@@ -94,7 +115,10 @@ impl DataConfig {
                 )?;
                 let is_free = self.holdout_column.is_none() && self.holdout_path.is_none();
                 require(is_free, "[data] names the held-out cases twice", "keep one of the holdout keys")?;
-                let endings = [".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx"];
+                let endings = [
+                    ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".yaml", ".yml",
+                    ".parquet",
+                ];
                 let is_file = endings.iter().any(|ending| name.to_lowercase().ends_with(ending));
                 *(if is_file { &mut self.holdout_path } else { &mut self.holdout_column }) = Some(name);
             }
@@ -117,6 +141,11 @@ impl DataConfig {
             self.tasks.is_none() || (self.holdout_column.is_none() && self.holdout_path.is_none()),
             "[data] holdout_column and holdout_path are for rows, not tasks",
             "give a share, such as holdout = 0.4",
+        )?;
+        require(
+            self.folds.is_none_or(|folds| folds == 0 || (2..=20).contains(&folds)),
+            "[data] folds is out of range",
+            "give a number from 2 to 20, or 0",
         )?;
         require(
             (0.0..1.0).contains(&self.holdout),

@@ -1,10 +1,13 @@
 //! `[score]`
 
+mod check;
+
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::check::Check;
 use super::{List, Runner, require};
 use crate::base::Result;
 
@@ -19,7 +22,8 @@ pub struct ScoreConfig {
     pub pattern: Option<String>,
     /// A JSONPath to the model's reason, which the editors are shown.
     pub reason: Option<String>,
-    /// What to improve. Default: `f1` with `positive`, `mean` for tasks, a command or a rubric, else `accuracy`.
+    /// What to improve. Default: `f1` with `positive` or for sets of tags; `mean` for objects, checks, tasks, a
+    /// command or a rubric; else `accuracy`.
     pub metric: Option<Metric>,
     /// The class or classes that precision, recall and F1 are about. Default, with two classes: the one that
     /// reads as "yes", else the rarer.
@@ -34,6 +38,17 @@ pub struct ScoreConfig {
     pub schema: Option<String>,
     /// Answers are numbers, and are right when at most this far from the label.
     pub tolerance: Option<f64>,
+    /// What a label that is a list means. Default: `items`.
+    pub lists: Option<Lists>,
+    /// Rules for the fields of object labels, such as `{ total = { tolerance = 0.01, weight = 2 }, "lines.note" =
+    /// { weight = 0 } }`. A rule holds for nested fields too, and may set `lists`. With this key, several
+    /// `[data] label` columns are the fields of one object.
+    pub fields: BTreeMap<String, FieldRule>,
+    /// More scorers, each a `[[score.checks]]` table with a figure of its own.
+    pub checks: Vec<Check>,
+    /// How much the label, `command` or `rubric` counts beside the checks. With 0 it is not scored. Default: 1,
+    /// or 0 for a label that a check reads as `{{ label }}`.
+    pub weight: Option<f64>,
     /// Your own scorer. It reads one case as JSON, and prints a score or the predicted labels.
     pub command: Option<Vec<String>>,
     /// A file that tells a judge how to grade a reply, or how to compare two deliverables.
@@ -47,8 +62,25 @@ pub struct ScoreConfig {
 impl ScoreConfig {
     /// The files that decide a score, as written in the config. No editor may change them.
     pub fn sources<'a>(&'a self, root: &'a Path) -> impl Iterator<Item = &'a str> {
-        let scripts = self.command.iter().flatten().filter(|word| root.join(word).is_file());
-        self.schema.iter().chain(&self.rubric).chain(scripts).map(String::as_str)
+        let scripts = self.commands().flatten().filter(|word| root.join(word).is_file());
+        self.schemas().chain(self.rubrics()).chain(scripts.map(String::as_str))
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &Vec<String>> {
+        self.command.iter().chain(self.checks.iter().flat_map(|check| &check.command))
+    }
+
+    pub fn rubrics(&self) -> impl Iterator<Item = &str> {
+        self.rubric.iter().chain(self.checks.iter().flat_map(|check| &check.rubric)).map(String::as_str)
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &str> {
+        self.schema.iter().chain(self.checks.iter().flat_map(|check| &check.schema)).map(String::as_str)
+    }
+
+    /// Whether something other than the labels gives a score, so that the data needs none.
+    pub fn gives_scores(&self) -> bool {
+        self.command.is_some() || self.rubric.is_some() || !self.checks.is_empty()
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -60,15 +92,28 @@ impl ScoreConfig {
             "keep one of them",
         )?;
         require(
-            self.command.as_ref().is_none_or(|command| !command.is_empty()),
+            self.commands().all(|command| !command.is_empty()),
             "[score] command is empty",
             r#"name a program and its arguments, such as ["python3", "score.py"]"#,
         )?;
+        let of_fields = self.fields.values().flat_map(|rule| [rule.tolerance, rule.weight]);
+        let amounts = of_fields.chain(self.checks.iter().map(|check| check.weight));
         require(
-            self.tolerance.is_none_or(|tolerance| tolerance >= 0.0),
-            "[score] tolerance is negative",
+            amounts
+                .chain([self.tolerance, self.weight])
+                .flatten()
+                .all(|amount| (0.0..1e15).contains(&amount)),
+            "[score] has a tolerance or a weight that is negative or not finite",
             "give 0 or more",
         )?;
+        require(
+            self.weight.is_none() || !self.checks.is_empty(),
+            "[score] has a weight, but no checks to weigh against",
+            "leave it out",
+        )?;
+        for (at, check) in self.checks.iter().enumerate() {
+            check.check(&self.checks[..at])?;
+        }
         require(
             self.judge == Runner::default() || self.judge.is_plain_model(),
             "[score.judge] is not a plain model",
@@ -81,6 +126,28 @@ impl ScoreConfig {
             "give a number from 1 to 1000",
         )
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Lists {
+    /// One answer per item, in order.
+    Items,
+    /// Tags or records in any order. A cell may hold `a, b`, and a blank cell is the empty set.
+    Set,
+    /// Several right answers, of which the reply must give one. A cell may hold `a | b`.
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FieldRule {
+    /// The field is a number, and is right when at most this far from the label.
+    pub tolerance: Option<f64>,
+    /// How much the field counts. With 0 it is ignored. Default: 1.
+    pub weight: Option<f64>,
+    /// What a list in the field means. Default: `items` for numbers, else `set`.
+    pub lists: Option<Lists>,
 }
 
 /// A label, with or without quotes.
@@ -106,7 +173,7 @@ impl fmt::Display for Label {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Metric {
-    /// The share of items that are right.
+    /// The share of items that are right. An object or a set must be wholly right.
     Accuracy,
     /// Of the items answered as positive, the share that are right.
     Precision,
@@ -118,6 +185,9 @@ pub enum Metric {
     MacroF1,
     /// The mean score of a case.
     Mean,
+    /// The figure of one field or one check, which a guard names.
+    #[serde(skip)]
+    Part,
     /// The share of tasks with a deliverable.
     Delivered,
     /// The share of cases with a format failure.
@@ -162,6 +232,7 @@ impl Metric {
             Self::F1 => "f1",
             Self::MacroF1 => "macro_f1",
             Self::Mean => "mean",
+            Self::Part => "part",
             Self::Delivered => "delivered",
             Self::Unparsed => "unparsed",
             Self::Repaired => "repaired",

@@ -18,8 +18,11 @@ pub fn write_workflow(project: &Project, replace: bool) -> Result<(PathBuf, BTre
         [&config.executor, &config.score.judge].into_iter().filter_map(key_name).collect();
     let keys: BTreeSet<String> = gate_keys.iter().cloned().chain(key_name(&config.editor)).collect();
     // Without verifiers, the editor may be the judge.
-    let gate_keys =
-        if config.data.tasks.is_some() || config.score.rubric.is_some() { &keys } else { &gate_keys };
+    let gate_keys = if config.data.tasks.is_some() || config.score.rubrics().next().is_some() {
+        &keys
+    } else {
+        &gate_keys
+    };
     let folder = format!("./{}", repo.prefix());
     let values = serde_json::json!({ "name": name, "source": env!("CARGO_PKG_REPOSITORY"), "folder": folder, "keys": keys, "gate_keys": gate_keys });
     // Actions has the same braces as our templates.

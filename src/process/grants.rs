@@ -40,7 +40,7 @@ impl Hidden {
         let secret = config
             .data
             .sources()
-            .chain(config.score.rubric.as_deref())
+            .chain(config.score.rubrics())
             .map(|path| config.root.join(path))
             .chain([git_dir]);
         Self { secret: real(secret).collect(), private: real(private).collect() }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Metric, Scheme, Tally,
     scheme::Answers,
-    tally::{Amount, Class, Count, NOTHING},
+    tally::{Amount, Class, Count, NOTHING, OTHER_TAG, Part, Tag, WRONG},
 };
 use crate::record::Failure;
 
@@ -27,6 +27,12 @@ pub struct Figures {
     pub per_class: Vec<ClassFigures>,
     /// The cells that are not empty.
     pub confusion: Vec<Confusion>,
+    /// For each field of the labels, the share that is right.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, f64>,
+    /// Each check's mean score.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub checks: BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,18 +96,30 @@ pub(super) fn gain(metric: Metric, base: Option<f64>, new: Option<f64>) -> Optio
 }
 
 /// A metric's ratios: one, or for macro F1 one per class. Those of two tallies add up to those of their sum.
+/// `focus` holds the positive classes, none for all of them; or else the one part that is meant.
 pub(super) fn ratios(metric: Metric, focus: &[Class], tally: &Tally) -> BTreeMap<Class, Ratio> {
     let per_record = |above| Ratio { above, below: tally.get(Count::Records) };
     let average =
         |amount| Ratio { above: tally.get(Count::Sum(amount)), below: tally.get(Count::Reported(amount)) };
     let ratio = match metric {
-        Metric::MacroF1 => return by_class(Metric::F1, tally),
+        Metric::MacroF1 => {
+            return by_class(Metric::F1, tally)
+                .into_iter()
+                .filter(|(class, _)| *class != OTHER_TAG)
+                .collect();
+        }
+        Metric::Part => focus.first().map_or_else(Ratio::default, |&part| Ratio {
+            above: tally.get(Count::PartScore(part)),
+            below: tally.get(Count::PartRecords(part)),
+        }),
         Metric::Accuracy => tally.items().fold(Ratio::default(), |sum, (label, answer, number)| Ratio {
             above: sum.above + if answer == Some(label) { number } else { 0.0 },
             below: sum.below + number,
         }),
         Metric::Precision | Metric::Recall | Metric::F1 => {
-            let own = by_class(metric, tally).into_iter().filter(|(class, _)| focus.contains(class));
+            let own = by_class(metric, tally)
+                .into_iter()
+                .filter(|(class, _)| focus.is_empty() || focus.contains(class));
             own.fold(Ratio::default(), |sum, (_, part)| Ratio {
                 above: sum.above + part.above,
                 below: sum.below + part.below,
@@ -125,14 +143,20 @@ pub(super) fn ratios(metric: Metric, focus: &[Class], tally: &Tally) -> BTreeMap
 /// Recall counts each item under its label, precision under its answer, and F1 under both.
 fn by_class(metric: Metric, tally: &Tally) -> BTreeMap<Class, Ratio> {
     let mut classes = BTreeMap::<Class, Ratio>::new();
-    for (label, answer, number) in tally.items() {
-        let under = [
-            Some(label).filter(|_| metric != Metric::Precision),
-            answer.filter(|_| metric != Metric::Recall),
-        ];
-        for class in under.into_iter().flatten() {
+    for (count, number) in tally.iter() {
+        let (label, answer) = match count {
+            Count::Items(label, answer) => (Some(label), answer),
+            Count::Tags(class, tag) => (
+                (tag != Tag::Extra).then_some(class),
+                matches!(tag, Tag::Found | Tag::Extra).then_some(class),
+            ),
+            _ => continue,
+        };
+        let under =
+            [label.filter(|_| metric != Metric::Precision), answer.filter(|_| metric != Metric::Recall)];
+        for class in under.into_iter().flatten().filter(|class| *class < WRONG) {
             let ratio = classes.entry(class).or_default();
-            ratio.above += if answer == Some(label) { number } else { 0.0 };
+            ratio.above += if answer == label { number } else { 0.0 };
             ratio.below += number;
         }
     }
@@ -156,12 +180,11 @@ impl Scheme {
 
     pub fn figures(&self, tally: &Tally) -> Figures {
         let whole = |number: f64| number.round() as usize;
-        let judged =
-            self.config.command.is_some() || self.config.rubric.is_some() || self.answers == Answers::Scores;
+        let judged = self.config.gives_scores() || self.answers == Answers::Scores;
         let answered = !judged || tally.items().any(|(_, answer, _)| answer.is_some());
         let shown = |metric: &Metric| match *metric {
             metric if metric == self.objective() => true,
-            Metric::Mean => judged,
+            Metric::Mean => judged || self.answers == Answers::Objects,
             metric => metric.is_quality() && answered && self.applies(metric, &self.positive),
         };
         let metrics = || Metric::ALL.into_iter().filter(shown);
@@ -183,9 +206,14 @@ impl Scheme {
                 &mut [Metric::Tokens, Metric::Seconds, Metric::Usd].into_iter().chain(of_agent),
                 tally,
             ),
+            fields: Self::parts(self.fields.all.iter().map(|(name, _)| name).zip(0..), tally),
+            checks: Self::parts(
+                self.config.checks.iter().map(|check| &check.name).zip(self.check_parts()),
+                tally,
+            ),
             ..Figures::default()
         };
-        if self.answers == Answers::Classes && answered {
+        if !self.classes.is_empty() && answered {
             let [precision, recall, f1] =
                 [Metric::Precision, Metric::Recall, Metric::F1].map(|metric| by_class(metric, tally));
             let class = |(class, f1): (&Class, &Ratio)| ClassFigures {
@@ -197,13 +225,17 @@ impl Scheme {
             };
             let cell = |(label, answer, number): (Class, Option<Class>, f64)| Confusion {
                 label: self.name(label).to_owned(),
-                answer: answer.map(|class| self.name(class).to_owned()),
+                answer: answer.filter(|class| *class < WRONG).map(|class| self.name(class).to_owned()),
                 count: whole(number),
             };
-            figures.per_class = f1.iter().map(class).collect();
-            figures.confusion = tally.items().map(cell).collect();
+            figures.per_class = f1.iter().filter(|(class, _)| **class != OTHER_TAG).map(class).collect();
+            figures.confusion = tally.items().filter(|(label, ..)| *label < WRONG).map(cell).collect();
         }
         figures
+    }
+
+    fn parts<'a>(named: impl Iterator<Item = (&'a String, Part)>, tally: &Tally) -> BTreeMap<String, f64> {
+        named.filter_map(|(name, part)| Some((name.clone(), value(Metric::Part, &[part], tally)?))).collect()
     }
 
     /// The guards that `new` does not meet, in words. What was not measured meets none.

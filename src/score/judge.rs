@@ -5,7 +5,7 @@ use std::rc::Rc;
 use futures_util::future::{LocalBoxFuture, try_join};
 use serde_json::{Value, json};
 
-use super::{Scheme, outside::Opinion, reply};
+use super::{outside::Opinion, reply};
 use crate::{
     base::{Error, Result, template, text},
     cases::Case,
@@ -48,13 +48,18 @@ impl Judge {
         Ok(Self { model, ask: None, rubric, identity })
     }
 
-    pub async fn grade(&self, scheme: &Scheme, case: &Case, reply: &str) -> Result<Ran<Opinion>> {
-        // A judge that names the labels must not be shown the right ones.
-        let classes = scheme.needs_labels().then_some(&scheme.classes);
+    /// With `classes`, the judge names the labels that the reply gives, and is not shown the right ones.
+    pub async fn grade(
+        &self,
+        rubric: &str,
+        classes: Option<&[String]>,
+        case: &Case,
+        reply: &str,
+    ) -> Result<Ran<Opinion>> {
         let reference =
             Some(case.expected.join("\n")).filter(|labels| !labels.is_empty() && classes.is_none());
         let values = json!({
-            "rubric": self.rubric,
+            "rubric": rubric,
             "input": quoted(&case.shown()),
             "reference": reference.as_deref().map(quoted),
             "reply": quoted(reply),
@@ -101,7 +106,11 @@ impl Judge {
     }
 
     /// A judge that gives no usable verdict is an outage: that says nothing about the harness.
-    async fn question<T>(&self, question: String, read: impl Fn(&Value) -> Option<T>) -> Result<Ran<T>> {
+    pub(super) async fn question<T>(
+        &self,
+        question: String,
+        read: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Ran<T>> {
         let mut said = String::new();
         for attempt in 0..TRIES {
             said = match self.say(&question, &format!("judge {attempt}")).await? {

@@ -1,16 +1,20 @@
 //! Scoring: answers from replies, figures from answers, and whether a gain is more than noise.
 
+mod checks;
 mod command;
+mod fields;
 mod figures;
 mod grade;
 mod judge;
 mod outside;
 mod paired;
+mod prose;
 mod reply;
 mod scheme;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 use std::{ops::Deref, rc::Rc};
 
@@ -24,6 +28,7 @@ pub use scheme::Scheme;
 pub use tally::Tally;
 
 use self::{
+    checks::Checks,
     command::Command,
     judge::Judge,
     reply::{Found, Unparsed},
@@ -40,11 +45,14 @@ use crate::{
 pub struct Scorer {
     scheme: Scheme,
     grader: Grader,
+    checks: Checks,
     services: Rc<Services>,
 }
 
 enum Grader {
     Labels,
+    /// The checks alone give the score.
+    Checks,
     Verifiers,
     Command(Command),
     Rubric(Judge),
@@ -64,19 +72,26 @@ impl Scorer {
     pub fn new(services: &Rc<Services>, cases: &Cases) -> Result<Self> {
         let config = &services.project.config;
         let tasks = || cases.all.iter().filter_map(Case::task);
+        let is_unlabelled = cases.all.iter().all(|case| case.expected.is_empty());
         let grader = match &config.score.command {
+            _ if checks::own_weight(&config.score) == 0.0 => Grader::Checks,
             Some(argv) => Grader::Command(Command::new(config, argv)),
             None if tasks().any(|task| task.verifier.is_none()) => Grader::Preference(Judge::new(services)?),
             None if tasks().next().is_some() => Grader::Verifiers,
             None if config.score.rubric.is_some() => Grader::Rubric(Judge::new(services)?),
+            None if is_unlabelled && !config.score.checks.is_empty() => Grader::Checks,
             None => Grader::Labels,
         };
-        Ok(Self { scheme: Scheme::new(config, cases)?, grader, services: services.clone() })
+        let checks = Checks::new(services, cases)?;
+        Ok(Self { scheme: Scheme::new(config, cases)?, grader, checks, services: services.clone() })
     }
 
     /// Who judges when the config gives the judge no model.
     pub fn or_judged_by(mut self, ask: Ask) -> Self {
         if let Grader::Rubric(judge) | Grader::Preference(judge) = &mut self.grader {
+            judge.ask = Some(ask.clone());
+        }
+        if let Some(judge) = &mut self.checks.judge {
             judge.ask = Some(ask);
         }
         self
@@ -90,7 +105,7 @@ impl Scorer {
     /// Covers all that can change a figure, given the cases and the replies.
     pub fn identity(&self) -> Digest {
         let grader = match &self.grader {
-            Grader::Labels | Grader::Verifiers => Digest::default(),
+            Grader::Labels | Grader::Checks | Grader::Verifiers => Digest::default(),
             Grader::Command(command) => command.identity,
             Grader::Rubric(judge) | Grader::Preference(judge) => judge.identity,
         };
@@ -101,13 +116,15 @@ impl Scorer {
         let positive: Vec<_> = self.positive().into_iter().map(text::fold).collect();
         let reading =
             (&config.answer, &config.pattern, config.strict, config.tolerance, self.reader.schema_text());
-        Digest::of_json(&(grader, reading, map, classes, positive, config.repeats.unwrap_or(1)))
+        let parts = (config.lists, &config.fields, config.weight, self.checks.identity);
+        Digest::of_json(&(grader, reading, parts, map, classes, positive, config.repeats.unwrap_or(1)))
     }
 
     /// The rules in words, one to a line, for the editors.
     pub fn rules(&self) -> String {
         let mut rules = match &self.grader {
             Grader::Labels => self.reading_rules(),
+            Grader::Checks => Vec::new(),
             Grader::Verifiers => vec!["Hidden tests score the finished workspace of each task.".into()],
             Grader::Command(_) => vec!["The team's own program reads each reply and scores it. Its feedback is in the evidence.".into()],
             Grader::Rubric(_) => vec!["A judge grades each reply by a rubric. Its feedback is in the evidence.".into()],
@@ -117,12 +134,26 @@ impl Scorer {
                     .into(),
             ],
         };
+        rules.extend(self.checks.rules());
         rules.extend(self.metric_rules());
         rules.iter().map(|rule| format!("- {rule}\n")).collect()
     }
 
     /// `reference` is the base's attempt, which a preference is measured against.
     pub async fn grade(
+        &self,
+        case: &Case,
+        attempt: &Attempt,
+        reference: Option<&Attempt>,
+    ) -> Result<Ran<Grade>> {
+        match self.grade_alone(case, attempt, reference).await? {
+            Ran::Done(grade) if !self.config.checks.is_empty() => self.checked(case, attempt, grade).await,
+            other => Ok(other),
+        }
+    }
+
+    /// Without the checks.
+    async fn grade_alone(
         &self,
         case: &Case,
         attempt: &Attempt,
@@ -143,7 +174,16 @@ impl Scorer {
         let scored = |score, feedback| Ran::Done(Grade { feedback, ..self.scored(attempt, score, false) });
         let opinion = match &self.grader {
             Grader::Command(command) => command.ask(&self.services, case, attempt, reply).await?,
-            Grader::Rubric(judge) => judge.grade(self, case, reply).await?,
+            Grader::Checks => {
+                return Ok(Ran::Done(Grade {
+                    reason: found.reason,
+                    ..self.scored(attempt, 1.0, found.repaired)
+                }));
+            }
+            Grader::Rubric(judge) => {
+                let classes = self.needs_labels().then_some(&self.classes[..]);
+                judge.grade(judge.rubric.as_deref().unwrap_or_default(), classes, case, reply).await?
+            }
             Grader::Preference(judge) if !verified => {
                 return Ok(match reference {
                     None => scored(0.5, None),
@@ -166,4 +206,11 @@ impl Scorer {
             Ran::Unavailable(why) => Ran::Unavailable(why),
         })
     }
+}
+
+/// Of scores and their weights. Where nothing counts, nothing is wrong.
+fn weighted_mean(scores: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let (sum, total) =
+        scores.fold((0.0, 0.0), |(sum, total), (score, weight)| (sum + score * weight, total + weight));
+    if total > 0.0 { sum / total } else { 1.0 }
 }

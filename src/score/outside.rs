@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Grade, Scheme,
-    reply::{Found, Unparsed},
+    reply::{Found, Layout, Unparsed},
 };
 use crate::{
     base::{Error, Result, text},
@@ -47,6 +47,15 @@ impl Opinion {
         };
         Ok(Self { says, feedback: value.get("feedback").map(|feedback| as_text(feedback).into_owned()) })
     }
+
+    /// The score and the feedback, where only a score will do.
+    pub fn score(self) -> Option<(f64, Option<String>)> {
+        match self.says {
+            Says::Score(score) => Some((score, self.feedback)),
+            Says::Unparsed => Some((0.0, self.feedback)),
+            Says::Labels(_) => None,
+        }
+    }
 }
 
 impl Scheme {
@@ -70,6 +79,9 @@ impl Scheme {
                     "the scorer gave labels, but the data has none to compare them with",
                 )
                 .hint("set [data] label, or have the scorer give a score"));
+            }
+            Says::Labels(members) if self.layout() == Layout::Whole => {
+                self.answered(case, attempt, Found { answers: vec![label::set(members)], ..found })
             }
             Says::Labels(answers) => self.answered(case, attempt, Found { answers, ..found }),
             Says::Score(_) if self.needs_labels() => {

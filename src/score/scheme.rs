@@ -1,12 +1,21 @@
 //! The scoring rules of one config and one set of cases, checked once.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::RangeFrom};
 
-use super::{Metric, reply::Reader, tally::Class};
+use serde_json::Value;
+
+use super::{
+    Metric,
+    checks::own_weight,
+    fields::{self, Fields},
+    reply::Reader,
+    tally::{Class, Part},
+    wording::Wording,
+};
 use crate::{
     base::{Error, Result, text},
     cases::{Case, Cases, label},
-    config::{Config, FILE_NAME, ScoreConfig},
+    config::{Config, FILE_NAME, Lists, ScoreConfig},
 };
 
 /// How far a figure that is guarded by default may worsen.
@@ -21,8 +30,9 @@ pub struct Scheme {
     pub(super) classes: Vec<String>,
     /// By the key of a class's name.
     positions: HashMap<String, Class>,
-    /// By the key of the model's word.
-    pub(super) map: HashMap<String, String>,
+    pub(super) wording: Wording,
+    pub(super) fields: Fields,
+    /// None where every tag is.
     pub(super) positive: Vec<Class>,
     /// Classes with under half of an even share of the items.
     rare: Vec<bool>,
@@ -37,6 +47,8 @@ pub(super) enum Answers {
     Classes,
     Numbers,
     Text,
+    Tags,
+    Objects,
     /// There are no labels, only scores.
     Scores,
 }
@@ -55,24 +67,70 @@ fn invalid(problem: impl std::fmt::Display, remedy: &str) -> Error {
 
 /// Of two classes, the one that precision and recall are about unless the config says.
 fn default_positive(classes: &[String]) -> Option<Class> {
-    let yes =
-        |class: &String| ["1", "true", "yes", "y", "positive", "是"].contains(&label::key(class).as_str());
+    let yes = |class: &String| label::truth(class).unwrap_or(label::key(class) == "positive");
     (classes.len() == 2).then(|| classes.iter().position(yes).unwrap_or(1) as Class)
+}
+
+/// The labels as objects. A record that has none is null.
+fn objects(cases: &Cases) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for case in &cases.all {
+        for label in case.expected.iter().flat_map(|label| label::members(label)) {
+            let object = label::object(&label).or(label::is_nothing(&label).then_some(Value::Null));
+            objects.push(fields::unpacked(object.ok_or_else(|| {
+                Error::input(format!(
+                    "the labels are objects, but that of case {} is {:?}",
+                    case.id,
+                    text::line(&label, 80)
+                ))
+                .hint("write it as a JSON object")
+            })?));
+        }
+    }
+    Ok(objects)
 }
 
 impl Scheme {
     pub fn new(config: &Config, cases: &Cases) -> Result<Self> {
         let score = &config.score;
-        let labels = || cases.all.iter().flat_map(|case| &case.expected);
+        let labels =
+            || cases.all.iter().flat_map(|case| &case.expected).flat_map(|label| label::members(label));
         let not_number = labels().find(|label| label::number(label).is_none());
+        let is_judged = score.command.is_some() || score.rubric.is_some();
         let answers = match () {
-            _ if labels().next().is_none() => Answers::Scores,
+            _ if cases.all.iter().all(|case| case.expected.is_empty()) || own_weight(score) == 0.0 => {
+                Answers::Scores
+            }
+            // What the labels mean to a scorer of the user's own is its business.
+            _ if label::are_objects(&cases.all) && (!is_judged || objects(cases).is_ok()) => Answers::Objects,
+            _ if score.lists == Some(Lists::Set) => Answers::Tags,
             _ if !cases.classes.is_empty() => Answers::Classes,
             _ if not_number.is_none() => Answers::Numbers,
             _ => Answers::Text,
         };
-        if score.tolerance.is_some() && answers != Answers::Numbers {
-            let cause = not_number.map(|label| format!(", but one is {:?}", text::line(label, 40)));
+        let fields = match answers {
+            Answers::Objects => Fields::new(&objects(cases)?, score),
+            Answers::Scores => Fields::default(),
+            _ if score.fields.is_empty() => Fields::default(),
+            _ => {
+                return Err(invalid(
+                    "[score] fields needs labels that are objects",
+                    "correct [data] label, or leave fields out",
+                ));
+            }
+        };
+        if let Some(path) = fields.unknown.first() {
+            let known: Vec<_> = fields.all.iter().map(|(path, _)| path.as_str()).collect();
+            return Err(invalid(
+                format_args!(
+                    "[score] fields names {path:?}, but the labels have: {}",
+                    text::line(&known.join(", "), 300)
+                ),
+                "name one of them",
+            ));
+        }
+        if score.tolerance.is_some() && !matches!(answers, Answers::Numbers | Answers::Objects) {
+            let cause = not_number.map(|label| format!(", but one is {:?}", text::line(&label, 40)));
             return Err(invalid(
                 format_args!(
                     "[score] tolerance needs labels that are quantities{}",
@@ -83,33 +141,38 @@ impl Scheme {
         }
         let (mut classes, mut positions) = (Vec::new(), HashMap::new());
         let named = score.classes.iter().chain(score.map.values()).map(ToString::to_string);
-        for class in cases.classes.iter().cloned().chain(named).filter(|_| answers == Answers::Classes) {
+        let has_classes = matches!(answers, Answers::Classes | Answers::Tags) && !cases.classes.is_empty();
+        for class in cases.classes.iter().cloned().chain(named).filter(|_| has_classes) {
             positions.entry(label::key(&class)).or_insert_with(|| {
                 classes.push(class);
                 (classes.len() - 1) as Class
             });
         }
-        let judged = answers == Answers::Scores || score.command.is_some() || score.rubric.is_some();
-        let quality = match (score.positive.is_empty(), judged) {
-            (false, _) => Metric::F1,
-            (true, true) => Metric::Mean,
-            (true, false) => Metric::Accuracy,
+        let quality = match answers {
+            _ if !score.positive.is_empty() => Metric::F1,
+            _ if score.gives_scores() => Metric::Mean,
+            Answers::Scores | Answers::Objects => Metric::Mean,
+            Answers::Tags => Metric::F1,
+            Answers::Classes | Answers::Numbers | Answers::Text => Metric::Accuracy,
         };
         let mut scheme = Self {
             config: score.clone(),
             reader: Reader::new(config)?,
             answers,
             rare: vec![false; classes.len()],
+            wording: Wording::new(&classes, score),
             classes,
             positions,
-            map: score.map.iter().map(|(word, label)| (label::key(word), label.to_string())).collect(),
+            fields,
             positive: Vec::new(),
             itemised: cases.all.iter().any(|case| case.expected.len() > 1),
             objective: score.metric.unwrap_or(quality),
             guards: Vec::new(),
         };
         scheme.positive = match &score.positive[..] {
-            [] => default_positive(&cases.classes).into_iter().collect(),
+            [] => {
+                default_positive(&cases.classes).into_iter().filter(|_| answers == Answers::Classes).collect()
+            }
             named => named
                 .iter()
                 .map(|name| scheme.known("[score] positive", &name.to_string()))
@@ -145,8 +208,8 @@ impl Scheme {
     pub(super) fn applies(&self, metric: Metric, focus: &[Class]) -> bool {
         match metric {
             Metric::Accuracy => self.answers != Answers::Scores,
-            Metric::MacroF1 => self.answers == Answers::Classes,
-            _ => !metric.needs_positive() || !focus.is_empty(),
+            Metric::MacroF1 => !self.classes.is_empty(),
+            _ => !metric.needs_positive() || !focus.is_empty() || self.answers == Answers::Tags,
         }
     }
 
@@ -155,7 +218,8 @@ impl Scheme {
             _ if self.applies(metric, focus) => return Ok(()),
             Answers::Classes => ("a positive class", "set [score] positive, or use macro_f1"),
             Answers::Scores => ("labels", "use mean"),
-            Answers::Numbers | Answers::Text => ("classes", "list them as [score] classes, or use accuracy"),
+            Answers::Objects => ("classes", "use mean or accuracy"),
+            _ => ("classes", "list them as [score] classes, or use accuracy"),
         };
         Err(invalid(format_args!("{metric} needs {need}"), remedy))
     }
@@ -163,14 +227,15 @@ impl Scheme {
     fn read_guards(&self, config: &Config, quality: Metric) -> Result<Vec<Guard>> {
         let mut guards = Vec::new();
         for (name, slack) in &config.adopt.guards {
+            let part = self.part(name);
             let (metric, class) =
                 name.split_once(':').map_or((name.as_str(), None), |(metric, class)| (metric, Some(class)));
             let metric = Metric::named(metric).filter(|metric| class.is_none() || metric.needs_positive());
-            let metric = metric.ok_or_else(|| {
+            let metric = part.map(|_| Metric::Part).or(metric).ok_or_else(|| {
                 let names = Metric::ALL.map(Metric::name).join(", ");
                 invalid(
                     format_args!("[adopt] guards names {name:?}"),
-                    &format!(r#"use one of {names}, or "recall:CLASS""#),
+                    &format!(r#"use one of {names}, "recall:CLASS", "field:NAME", or a check's name"#),
                 )
             })?;
             if slack.is_nan() || (slack.abs() > 1.0 && !metric.is_cost()) {
@@ -179,9 +244,10 @@ impl Scheme {
                     "two points are 0.02",
                 ));
             }
-            let focus = match class {
-                Some(class) => vec![self.known("[adopt] guards", class)?],
-                None => self.positive.clone(),
+            let focus = match (part, class) {
+                (Some(part), _) => vec![part],
+                (None, Some(class)) => vec![self.known("[adopt] guards", class)?],
+                (None, None) => self.positive.clone(),
             };
             self.require(metric, &focus)?;
             guards.push(Guard { name: name.clone(), metric, focus, slack: slack.abs() });
@@ -201,6 +267,26 @@ impl Scheme {
         Ok(guards)
     }
 
+    /// The field or check that a guard names.
+    fn part(&self, name: &str) -> Option<Part> {
+        let check = name.strip_prefix("check:").unwrap_or(name);
+        let mut checks = self.config.checks.iter().zip(self.check_parts());
+        checks.find(|(found, _)| found.name == check).map(|(_, part)| part).or_else(|| {
+            let key = fields::path_key(name.strip_prefix("field:")?);
+            self.fields.all.iter().position(|(path, _)| fields::path_key(path) == key).map(|at| at as Part)
+        })
+    }
+
+    /// The checks come after the fields.
+    pub(super) fn check_parts(&self) -> RangeFrom<Part> {
+        self.fields.all.len() as Part..
+    }
+
+    /// Whether the config says where in a reply the answer is, or the answer is JSON itself.
+    pub fn names_answer(&self) -> bool {
+        self.config.answer.is_some() || self.config.pattern.is_some() || self.answers == Answers::Objects
+    }
+
     pub fn objective(&self) -> Metric {
         self.objective
     }
@@ -212,13 +298,14 @@ impl Scheme {
 
     /// The positive or rare class that a case holds. The bulk of the cases have none.
     pub fn stratum(&self, case: &Case) -> Option<&str> {
-        let few = |class: &Class| match self.objective.needs_positive() {
+        let few = |class: &Class| match self.objective.needs_positive() && !self.positive.is_empty() {
             true => self.positive.contains(class),
             false => self.rare[usize::from(*class)],
         };
         case.expected
             .iter()
-            .filter_map(|label| self.class(label))
+            .flat_map(|label| label::members(label))
+            .filter_map(|label| self.class(&label))
             .filter(few)
             .max()
             .map(|class| self.name(class))
@@ -263,8 +350,24 @@ impl Scheme {
                 "The answer is a number, right when within {} of the label.",
                 config.tolerance.unwrap_or(0.0)
             ),
+            Answers::Tags if self.classes.is_empty() => "The answer is a set, in any order, and may be empty.".into(),
+            Answers::Tags => format!(
+                "The answer is a set of these tags, in any order, and may be empty: {}.",
+                text::clip(&self.classes.join(", "), 8000)
+            ),
+            Answers::Objects => {
+                let fields = self.fields.all.iter().map(|(path, weight)| format!("{path} ({weight})"));
+                format!(
+                    "The answer is JSON, compared with the label field by field. `mean` is the share of fields that are \
+                     right, and `accuracy` the share of records that are wholly right. The fields and their weights: {}.",
+                    text::clip(&fields.collect::<Vec<_>>().join(", "), 8000)
+                )
+            }
             _ => "The answer must equal the label, letter case and spacing aside.".into(),
         });
+        if config.lists == Some(Lists::Any) {
+            rules.push("A label lists several right answers. The reply must give one of them.".into());
+        }
         if !config.map.is_empty() {
             let pairs: Vec<_> =
                 config.map.iter().map(|(word, label)| format!("{word} means {label}")).collect();
@@ -277,6 +380,7 @@ impl Scheme {
     pub(super) fn metric_rules(&self) -> Vec<String> {
         let direction = if self.objective.is_cost() { "lower" } else { "raise" };
         let about = match self.objective.needs_positive() {
+            true if self.positive.is_empty() => ", counted over all tags".into(),
             true => format!(" for {}, counted over items", self.positive().join(", ")),
             false => String::new(),
         };

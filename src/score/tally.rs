@@ -7,8 +7,17 @@ use crate::record::{Attempt, Failure, Usage};
 /// Less than this is what subtraction leaves of nothing.
 pub(super) const NOTHING: f64 = 1e-9;
 
-/// A position in the scheme's classes. Numbers and free text are all of class 0 when right.
+/// A position in the scheme's classes.
 pub(super) type Class = u16;
+/// A position in the scheme's fields and checks.
+pub(super) type Part = u16;
+
+/// The class of every label where there are no classes, and of its answer when that is right.
+pub(super) const UNCLASSED: Class = Class::MAX;
+/// An answer that is wrong without being another class.
+pub(super) const WRONG: Class = Class::MAX - 1;
+/// A tag that is none of the classes.
+pub(super) const OTHER_TAG: Class = Class::MAX - 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Count {
@@ -21,6 +30,19 @@ pub(super) enum Count {
     Reported(Amount),
     /// Items by label and answer. Those of an unparsed record have no answer.
     Items(Class, Option<Class>),
+    Tags(Class, Tag),
+    PartScore(Part),
+    /// The records that this part applies to.
+    PartRecords(Part),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tag {
+    Found,
+    Missed,
+    Extra,
+    /// Missed by a reply that is unparsed.
+    Unread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,6 +100,23 @@ impl Tally {
         *self.0.entry(count).or_default() += number;
     }
 
+    pub(super) fn count_part(&mut self, part: Part, score: f64) {
+        self.count(Count::PartScore(part), score);
+        self.count(Count::PartRecords(part), 1.0);
+    }
+
+    /// What was right no longer is. What was wrong stays, or failing would hide a false alarm.
+    pub(super) fn forfeit(&mut self) {
+        for (count, number) in std::mem::take(&mut self.0) {
+            let count = match count {
+                Count::Items(label, answer) if answer == Some(label) => Count::Items(label, Some(WRONG)),
+                Count::Tags(class, Tag::Found) => Count::Tags(class, Tag::Missed),
+                other => other,
+            };
+            self.count(count, number);
+        }
+    }
+
     pub(super) fn get(&self, count: Count) -> f64 {
         self.0.get(&count).copied().unwrap_or(0.0)
     }
@@ -103,7 +142,9 @@ impl Tally {
     /// What is left when the unparsed records are dropped, as far as quality goes.
     pub(super) fn parsed(&self) -> Self {
         let mut parsed = self.clone();
-        parsed.0.retain(|count, _| !matches!(count, Count::Items(_, None) | Count::Unparsed(_)));
+        parsed.0.retain(|count, _| {
+            !matches!(count, Count::Items(_, None) | Count::Tags(_, Tag::Unread) | Count::Unparsed(_))
+        });
         parsed.count(Count::Records, -self.unparsed().map(|(_, number)| number).sum::<f64>());
         parsed
     }

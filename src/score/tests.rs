@@ -26,6 +26,7 @@ impl Set {
             split: Split::Holdout,
             input: Input::Row(Row { messages: Vec::new(), fields: Default::default() }),
             expected: labels.split('+').map(Into::into).collect(),
+            must_pass: false,
         };
         let mut all: Vec<Case> =
             labels.into_iter().map(|labels| labels.to_string()).enumerate().map(case).collect();
@@ -196,6 +197,18 @@ fn replies_are_read_or_fail_for_a_named_cause() {
         (whole, "yes", "yes or no", Err(UnknownLabel)),
         (whole, "yes+no", "1. yes\n\n2. no", right),
         (whole, "1", "1.0", right),
+        (json, "yes", "{'label': 'yes',}", repaired),
+        (json, "yes", "{label: \"yes\", // it's clear\n sure: True, why: \"a\nb\"}", repaired),
+        (strict, "yes", "{'label': 'yes'}", Err(NeedsRepair)),
+        ("classes = ['no']\nstrict = true", "yes", "The answer is yes.", Err(NeedsRepair)),
+        ("classes = [0]", "1", "true", repaired),
+        ("classes = ['(B)']", "(A)", "A", repaired),
+        ("classes = ['x']", "card_arrival", "Card arrival", repaired),
+        ("classes = [0]", "1", "-1", Err(UnknownLabel)),
+        ("classes = [0]", "1", "1.5", Err(UnknownLabel)),
+        (whole, "yes+no", "Here they are: [\"yes\", \"no\"]", repaired),
+        ("pattern = '#### (.+)'", "18", "So she makes \\boxed{18}.", repaired),
+        ("pattern = '#### (.+)'", "Paris", "I give up.", Err(NoAnswer)),
         ("pattern = '#### (.+)'", "1,250", "#### 7\nNo, wait.\n#### $1250.00", right),
         ("tolerance = 0.1", "0.3", "0.4", right),
         ("tolerance = 0.1", "0.3", "0.41", wrong),
@@ -204,6 +217,233 @@ fn replies_are_read_or_fail_for_a_named_cause() {
     ] {
         assert_eq!(read(settings, labels, reply), expected, "{reply}");
     }
+}
+
+#[test]
+fn prose_gets_credit_only_for_a_clear_answer() {
+    let table: [(&str, &str, &[&str], &[&str]); 6] = [
+        (
+            "classes = ['A', 'C', 'D']",
+            "B",
+            &[
+                "B. 12",
+                "B) seven",
+                "(B) Neither A nor C",
+                "[B]",
+                "Option B",
+                "The answer is (B).",
+                "B is correct.",
+                "A looks close, but it fails.\n\nB",
+                "Not C.\nB",
+                "ANSWER: A\nWait, that ignores tax.\nANSWER: B",
+                "**Answer:** B\n\nA is wrong, since it is too large.",
+                "$\\boxed{\\text{B}}$",
+                "I'd go with **B** here.",
+                "<answer>\nB\n</answer>",
+                "答案是B。",
+                "The correct option is B because A is too small.",
+                r#"{"answer": "B"}"#,
+            ],
+            &[
+                "Either A or B.",
+                "B or C",
+                "B, C",
+                "B/C",
+                "Not B.",
+                "It is not B",
+                "B is wrong.",
+                "Maybe B",
+                "B?",
+                "A\nB",
+                "A) one\nB) two",
+                "B) two\nC) three",
+                "I don't think the answer is B.",
+                "The answer is not B.",
+                "Answer: B\nWait, no.",
+                "The answer is B or C.",
+                "\\boxed{A} or \\boxed{B}",
+                "Plan B needs work.",
+                "It is certainly not\nB",
+            ],
+        ),
+        (
+            "classes = ['B']",
+            "A",
+            &["A) seven", "Answer: A"],
+            &["A good case can be made for none.", "The answer is a guess."],
+        ),
+        (
+            "classes = ['ham']",
+            "spam",
+            &[
+                "This is spam.",
+                "Spam, because it asks for money.",
+                "It is spam, not ham.",
+                "Label: spam (a scam)",
+                "spam\n\nIt asks for money, and names no sender.",
+                "It asks for money. I would classify it as spam.",
+            ],
+            &[
+                "This is not spam.",
+                "It isn't spam",
+                "non-spam",
+                "It is spam-free.",
+                "Spam: no",
+                "It could be spam.",
+                "spam or ham",
+                "It would be wrong to classify it as spam.",
+                "Is it spam?",
+                "Spam filters catch this.",
+                "I cannot tell whether it is spam.",
+                "这不是spam",
+                "No spam here.",
+                r#"{"spam": false}"#,
+            ],
+        ),
+        (
+            "classes = ['yes']",
+            "no",
+            &["No, it isn't allowed.", "So the answer is no", "False"],
+            &["No idea.", "Yes and no.", "No, I can't tell."],
+        ),
+        (
+            "",
+            "1250",
+            &[
+                "2 + 2 = 4, so \\boxed{1{,}250}.",
+                "She makes $1,250 a day.",
+                "Step 1: add.\n625 * 2 = 1250",
+                "#### 1250",
+                "After 3 days he has **1250** eggs.",
+                "The answer is 1250 (625 * 2).",
+                "\\boxed{\\frac{2500}{2}}",
+            ],
+            &[
+                "1250 or 1300",
+                "It is not 1250.",
+                "More than 1250.",
+                "Between 1200 and 1250.",
+                "It is 1250. That makes 2500.",
+            ],
+        ),
+        (
+            "",
+            "Paris",
+            &["The capital of France is Paris.", "Think of France.\nAnswer: Paris", "[Paris]"],
+            &[
+                "Paris, London, Rome",
+                "It is not Paris.",
+                "Answer: Paris or Lyon",
+                "Lyon\nParis",
+                "Paris Hilton",
+            ],
+        ),
+    ];
+    let mut misread: Vec<&str> = Vec::new();
+    for (settings, label, clear, unclear) in table {
+        let set = Set::new(settings, [label]);
+        let is_credited =
+            |reply: &&&str| Some(set.grade(0, reply)).is_some_and(|it| it.score == 1.0 && it.repaired);
+        misread.extend(clear.iter().filter(|reply| !is_credited(reply)));
+        misread.extend(unclear.iter().filter(|reply| set.grade(0, reply).score > 0.0));
+    }
+    assert!(misread.is_empty(), "{misread:#?}");
+}
+
+#[test]
+fn an_object_is_scored_field_by_field() {
+    let label = json!({
+        "total": 10.5, "paid": true, "note": null, "day": "2024-03-05", "zip": "01234",
+        "vendor": { "name": "Acme" }, "lines": [{ "sku": "a", "n": 1 }, { "sku": "b", "n": 2 }],
+    });
+    let grade = |settings: &str, changes: Value| {
+        let mut reply = label.clone();
+        reply.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let set = Set::new(settings, [&label]);
+        let grade = set.grade(0, &reply.to_string());
+        (grade.score, set.scheme.figures(&grade.tally), grade.feedback.unwrap_or_default())
+    };
+    let reordered = json!([{ "sku": "B", "n": "2" }, { "sku": "a", "n": 1.0 }]);
+    let same = json!({ "total": "$10.50", "paid": "yes", "note": "N/A", "day": "March 5, 2024", "lines": reordered, "why": 1 });
+    assert_eq!(grade("", same).0, 1.0);
+    assert_eq!(grade("fields.lines.lists = 'items'", json!({ "lines": reordered })).0, 0.75);
+
+    let (score, figures, feedback) =
+        grade("", json!({ "total": 10.51, "zip": 1234, "lines": [{ "sku": "b", "n": 2 }] }));
+    assert_eq!(
+        (score, figures.get(Metric::Mean), figures.get(Metric::Accuracy)),
+        (5.0 / 8.0, Some(score), Some(0.0))
+    );
+    assert_eq!(["total", "lines.sku", "vendor.name"].map(|name| figures.fields[name]), [0.0, 0.5, 1.0]);
+    assert!(feedback.contains("total is 10.51, and should be 10.5"), "{feedback}");
+
+    let rules = "fields = { total = { tolerance = 0.01 }, note.weight = 0, vendor.weight = 2, 'lines[*].n'.weight = 0 }";
+    assert_eq!(grade(rules, json!({ "total": 10.51, "note": "x" })).1.get(Metric::Accuracy), Some(1.0));
+    assert_eq!(grade(rules, json!({ "vendor": null })).0, 5.0 / 7.0);
+
+    let set = Set::new("[adopt]\nguards = { 'field:total' = 0 }", [&label]);
+    let [right, unread] = [label.to_string(), "No idea.".into()].map(|reply| set.grade(0, &reply).tally);
+    assert_eq!(set.scheme.figures(&unread).fields["note"], 0.0);
+    assert_eq!(set.scheme.value(Metric::Mean, &right), Some(1.0));
+    assert!(
+        Set::try_new("fields.totl.weight = 2", [&label]).is_err_and(|error| error.message.contains("total"))
+    );
+}
+
+#[test]
+fn a_function_call_is_an_object_and_words_are_no_call() {
+    let refund = r#"{"name": "refund", "arguments": {"order": 7}}"#;
+    let set = Set::new("", [refund, r#"{"name": "track", "arguments": {"code": "x"}}"#, "none"]);
+    for (case, reply, score) in [
+        (0, r#"{"name": "refund", "arguments": "{\"order\": 7}"}"#, 1.0),
+        (0, r#"{"name": "refund", "arguments": {"order": 8}}"#, 0.5),
+        (0, r#"{"name": "refund", "arguments": {"order": 7, "code": "x"}}"#, 2.0 / 3.0),
+        (0, &format!("[{refund}, {refund}]"), 0.5),
+        (0, "How can I help?", 0.0),
+        (2, "How can I help?", 1.0),
+        (2, refund, 0.0),
+    ] {
+        let grade = set.grade(case, reply);
+        assert_eq!((grade.score, grade.failure), (score, None), "{reply}");
+    }
+}
+
+#[test]
+fn tags_are_a_set() {
+    let set = Set::new("lists = 'set'", [r#"["bug","ui"]"#, "[]", r#"["bug"]"#, r#"["ui"]"#]);
+    for (case, reply, score, repaired) in [
+        (0, "UI, bug", 1.0, false),
+        (0, r#"["ui", "bug", "ui"]"#, 1.0, false),
+        (0, "- bug\n- ui", 1.0, true),
+        (0, "It crashes, on click.\nTags: bug and ui", 1.0, true),
+        (0, r#"{"tags": ["bug", "ui"]}"#, 1.0, true),
+        (0, "bug, docs", 0.5, false),
+        (0, "not bug", 0.0, false),
+        (1, "[]", 1.0, false),
+        (1, "None.", 1.0, false),
+        (1, "I cannot say.", 0.0, false),
+    ] {
+        let grade = set.grade(case, reply);
+        assert_eq!((grade.score, grade.repaired), (score, repaired), "{reply}");
+    }
+    let tallies =
+        [(0, "bug, docs"), (1, "[]"), (2, "bug"), (3, "?")].map(|(case, reply)| set.grade(case, reply).tally);
+    let figures = set.scheme.figures(&Tally::sum(tallies.iter().map(|tally| (tally, 1.0))));
+    let metrics = [Metric::Precision, Metric::Recall, Metric::F1, Metric::MacroF1, Metric::Accuracy];
+    assert_eq!(metrics.map(|metric| figures.get(metric)), [2.0 / 3.0, 0.5, 4.0 / 7.0, 0.5, 0.5].map(Some));
+    assert_eq!(
+        Set::new("lists = 'set'\nanswer = '$.found[*].tag'", ["[]"]).grade(0, r#"{"found": []}"#).score,
+        1.0
+    );
+}
+
+#[test]
+fn any_of_several_answers_is_right() {
+    let set = Set::new("lists = 'any'", [r#"["NYC","New York"]"#]);
+    assert_eq!(
+        ["new york", "NYC", "York", "NYC or Boston"].map(|reply| set.grade(0, reply).score),
+        [1.0, 1.0, 0.0, 0.0]
+    );
 }
 
 #[test]
@@ -286,6 +526,16 @@ proptest! {
             let figures = set.scheme.figures(&set.grade(0, &reply).tally);
             prop_assert_eq!((figures.rows, figures.confusion.iter().map(|cell| cell.count).sum::<usize>()), (1, 1));
         }
+    }
+
+    #[test]
+    fn no_prose_panics_or_gains_by_a_denial(reply in "(Answer:|\\\\boxed\\{|not |spam|ham|[-}().,*=\n 好。'\\[1])*") {
+        for (settings, label) in [("classes = ['ham']", "spam"), ("", "1"), ("", "spam"), ("lists = 'set'", "[\"spam\"]"), ("", "{\"a\": [1]}")] {
+            let set = Set::new(settings, [label]);
+            prop_assert!((0.0..=1.0).contains(&set.grade(0, &reply).score));
+        }
+        let denied = reply.replace("spam", " not spam");
+        prop_assert_eq!(Set::new("classes = ['ham']", ["spam"]).grade(0, &denied).score, 0.0);
     }
 
     #[test]

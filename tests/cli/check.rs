@@ -35,12 +35,7 @@ fn it_tries_the_endpoint_and_the_parser() {
         Labelling::with(Repo::new(), |_| Response::status(401, r#"{"error": {"message": "bad key"}}"#));
     assert_ne!(refusing.harness(&["check"]).says("bad key").status, 0);
     let project = Labelling::new();
-    project
-        .set("score", "answer", "")
-        .harness(&["check"])
-        .exits(0)
-        .says("Unparsed: unknown label")
-        .says("$.label");
+    project.set("score", "answer", "").harness(&["check"]).exits(0).says("after a repair").says("$.label");
 }
 
 #[test]

@@ -141,3 +141,51 @@ fn a_second_file_is_the_holdout() {
     assert_eq!((&held_out["rows"], &held_out["metrics"]["accuracy"]), (&json!(1), &json!(1.0)));
     assert_eq!(project.json(&["probe"])["rows"], 12);
 }
+
+#[test]
+fn checks_are_weighed_or_required_and_each_has_a_figure() {
+    let judge = Mock::start(|_| Response::text(r#"{"score": 0.5, "feedback": "Curt."}"#));
+    let model = format!("{{ model = 'openai/judge', base_url = '{}' }}", judge.url());
+    let checks =
+        "[{ name = 'cites', contains = 'MENTIONS' }, { name = 'polite', rubric = 'polite.md', weight = 2 }]";
+    let project = scored_by(&[("answer", "'$.label'"), ("judge", &model), ("checks", checks)]);
+    project.write("polite.md", "Be polite.").commit("Check");
+    let weighed = probe(&project);
+    assert_eq!(weighed["checks"], json!({ "cites": 2.0 / 12.0, "polite": 0.5 }));
+    assert_eq!(weighed["metrics"]["mean"], (8.0 + 2.0 + 12.0) / 4.0 / 12.0);
+    project.editor("grep -q 'Check polite: Curt' && add Output \"Say please, $HARNESS_ROLE.\"; echo ok");
+    project.harness(&["propose"]).exits(0);
+    assert!(project.git(&["show", "harness/inv1:prompt.md"]).contains("Say please"));
+
+    project.set("score", "checks", "[{ name = 'sure', excludes = ['no rule'], required = true }]");
+    let metrics = &probe(&project)["metrics"];
+    assert_eq!([&metrics["mean"], &metrics["accuracy"]], [2.0 / 12.0; 2]);
+    project.set("adopt", "guards", "{ shure = 0 }").harness(&["probe"]).exits(2).says("a check's name");
+    project.set("adopt", "guards", "{ sure = 0 }").harness(&["probe"]).exits(0);
+}
+
+#[test]
+fn checks_need_no_labels_but_can_read_them() {
+    let project = scored_by(&[(
+        "checks",
+        "[{ name = 'short', max_chars = 50 }, { name = 'own', command = ['echo', '1'] }]",
+    )]);
+    project.write("labels.csv", "text\nfire\npaint\n");
+    project.set("data", "label", "");
+    assert_eq!(probe(&project)["metrics"], json!({ "mean": 0.75 }));
+
+    let rows = [
+        json!({ "text": "fire", "label": { "words": ["urgent", "fire"] } }),
+        json!({ "text": "paint", "label": { "form": "^x" } }),
+    ];
+    project.write("rows.json", json!(rows).to_string());
+    project.set("data", "path", "'rows.json'");
+    let checks = "[{ name = 'words', contains = '{{ label.words }}' }, { name = 'form', pattern = '{{ label.form }}' }]";
+    let figures = probe(project.set("score", "checks", checks));
+    assert_eq!(
+        (&figures["checks"], &figures["metrics"]),
+        (&json!({ "words": 1.0, "form": 0.0 }), &json!({ "mean": 0.5 }))
+    );
+    project.set("score", "checks", &checks.replace("label.form", "label.from"));
+    project.harness(&["probe"]).exits(2).says("a label that no row has");
+}

@@ -324,7 +324,14 @@ impl Task {
             }
         }
         let id = self.name.clone();
-        Ok(Case { id, key, split: Split::Train, input: Input::Task(Box::new(self)), expected: Vec::new() })
+        Ok(Case {
+            id,
+            key,
+            split: Split::Train,
+            input: Input::Task(Box::new(self)),
+            expected: Vec::new(),
+            must_pass: false,
+        })
     }
 }
 

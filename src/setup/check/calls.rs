@@ -75,6 +75,10 @@ impl Report {
                 format!("the reply is unparsed: {}", failure.describe()),
                 remedy(failure, &attempt.reply, case),
             ),
+            None if repaired && attempt.reply.starts_with('{') && !bench.scorer.names_answer() => self.warn(
+                "the reply is JSON, and counts as repaired since the config names no path to the answer",
+                r#"set [score] answer, such as "$.label""#,
+            ),
             None => {}
         }
         Ok(())
