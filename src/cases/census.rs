@@ -7,6 +7,8 @@ use super::table::Source;
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Census {
     pub sources: Vec<Source>,
+    #[serde(skip)]
+    pub columns: Vec<String>,
     /// The rows in the files, blank ones aside.
     pub rows: usize,
     /// Left out: a label is blank.

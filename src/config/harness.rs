@@ -11,8 +11,16 @@ use crate::base::Result;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HarnessConfig {
-    /// The system prompt. Always on.
+    /// The system prompt. Always on. `FILE#NAME` names a string or a list of messages in Python, JavaScript,
+    /// TypeScript, YAML, TOML or JSON. A `.prompty`, `.prompt` or `.prompt.yml` file keeps its roles.
     pub prompt: List<String>,
+    /// A template for the user's message, as a file or `FILE#NAME`. It is improved like the prompt.
+    pub user: List<String>,
+    /// Values for the prompt's variables that are the same in every case.
+    pub variables: serde_json::Map<String, serde_json::Value>,
+    /// JSON or YAML files of OpenAI, Anthropic, Gemini or MCP function definitions. They are sent natively, and
+    /// only their descriptions are editable.
+    pub functions: List<String>,
     /// What the agent must never do. Always on, but for an agent CLI's settings files, which count as plugins.
     pub guardrails: List<String>,
     /// What the agent should remember. Always on.
@@ -63,6 +71,9 @@ impl Default for HarnessConfig {
     fn default() -> Self {
         Self {
             prompt: List::default(),
+            user: List::default(),
+            variables: serde_json::Map::new(),
+            functions: List::default(),
             guardrails: List::default(),
             memory: List::default(),
             tools: List::default(),

@@ -5,7 +5,12 @@ use std::{path::Path, sync::LazyLock};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Serialize;
 
-use super::Harness;
+use super::{
+    Harness,
+    embedded::{self, Language, Speaker},
+    hosts::Hosts,
+    prompt,
+};
 use crate::{
     base::{Error, Result},
     config::{Config, FILE_NAME, List, OWN_FOLDER},
@@ -25,8 +30,9 @@ pub const SETTINGS: &[&str] = &[
     "**/.opencode/{plugin,plugins,tool,tools}",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Component {
     Prompt,
     Guardrails,
@@ -36,17 +42,22 @@ pub enum Component {
     Subagents,
     Scripts,
     Plugins,
+    Functions,
 }
 
 impl Component {
     /// Its key under `[harness]`.
     pub fn name(self) -> &'static str {
-        ["prompt", "guardrails", "memory", "tools", "skills", "subagents", "scripts", "plugins"]
-            [self as usize]
+        self.into()
     }
 
     pub fn is_always_on(self) -> bool {
         self <= Self::Tools
+    }
+
+    /// Whether a model with no tool loop can be given it.
+    pub fn suits_model(self) -> bool {
+        self.is_always_on() || self == Self::Functions
     }
 }
 
@@ -125,13 +136,17 @@ pub struct Layout {
     /// The config, our own folder, the data and the scorer's files.
     reserved: Vec<String>,
     is_for_model: bool,
+    /// The part of the prompt that is the user's message.
+    user: Paths,
+    pub hosts: Hosts,
 }
 
 impl Layout {
     pub fn new(config: &Config) -> Result<Self> {
         let harness = &config.harness;
-        let lists = [
-            (Component::Prompt, &harness.prompt),
+        let prompt = [&harness.prompt[..], &harness.user[..]].concat();
+        let lists: [(Component, &[String]); _] = [
+            (Component::Prompt, &prompt),
             (Component::Guardrails, &harness.guardrails),
             (Component::Memory, &harness.memory),
             (Component::Tools, &harness.tools),
@@ -139,12 +154,13 @@ impl Layout {
             (Component::Subagents, &harness.subagents),
             (Component::Scripts, &harness.scripts),
             (Component::Plugins, &harness.plugins),
+            (Component::Functions, &harness.functions),
         ];
         if lists.iter().all(|(_, list)| list.is_empty()) {
             return Err(Error::input(format!("{FILE_NAME}: [harness] names no files"))
                 .hint(r#"add at least one component, such as prompt = ["prompt.md"]"#));
         }
-        let used = lists.iter().filter(|(kind, _)| kind.is_always_on() || !config.executor.is_plain_model());
+        let used = lists.iter().filter(|(kind, _)| kind.suits_model() || !config.executor.is_plain_model());
         let editable = match &harness.editable {
             Some(list) => Paths::new(list.iter())?,
             None => Paths::new(used.flat_map(|(_, list)| list.iter()))?,
@@ -157,8 +173,22 @@ impl Layout {
         let reserved =
             [FILE_NAME, OWN_FOLDER].into_iter().chain(config.data.sources()).chain(harness.brief.as_deref());
         let reserved = reserved.chain(config.score.sources(&config.root));
+        let named = Paths::new(lists.iter().flat_map(|(_, list)| list.iter()))?.patterns;
+        let (all, hosts) = (Paths::new(named.iter().chain(&editable.patterns))?, Hosts::new(&named));
+        if let Some(host) = hosts.paths().find(|host| all.matches(host)) {
+            return Err(Error::input(format!("{FILE_NAME}: [harness] names both {host} and a string in it"))
+                .hint("keep FILE#NAME, and narrow the path that takes in the whole file"));
+        }
+        if config.executor.agent.is_some() && !(harness.functions.is_empty() && harness.user.is_empty()) {
+            return Err(Error::input(format!(
+                "{FILE_NAME}: [harness] functions and user are not for an agent"
+            ))
+            .hint("leave `agent` out of [executor], so that each case is one call"));
+        }
         Ok(Self {
-            all: Paths::new(lists.iter().flat_map(|(_, list)| list.iter()).chain(&editable.patterns))?,
+            all,
+            hosts,
+            user: Paths::new(harness.user.iter())?,
             components: lists
                 .iter()
                 .map(|(kind, list)| Ok((*kind, Paths::new(list.iter())?)))
@@ -175,9 +205,20 @@ impl Layout {
         &self.components[component as usize].1
     }
 
-    /// The places that can hold harness files.
+    /// The places that can hold harness files, and the hosts.
     pub fn roots(&self) -> Vec<&str> {
-        self.all.roots().collect()
+        let roots = self.all.patterns.iter().zip(self.all.roots());
+        roots.map(|(pattern, root)| embedded::split(pattern).map_or(root, |(host, _)| host)).collect()
+    }
+
+    /// Whether a file of the repo is part of the harness, or has a part of it inside.
+    pub fn draws_on(&self, path: &str) -> bool {
+        self.contains(path) || self.hosts.contains(path)
+    }
+
+    /// Whose message an always-on file is, unless its own text says so.
+    pub fn speaker(&self, path: &str) -> Speaker {
+        Speaker::of(path).unwrap_or(if self.user.matches(path) { Speaker::User } else { Speaker::System })
     }
 
     /// Whether `path` is never part of a harness, whatever the globs say.
@@ -232,15 +273,28 @@ impl Layout {
         components.flat_map(|(component, _)| self.files(files, *component)).collect()
     }
 
-    /// The system prompt as it is sent. A link adds nothing: its target is either listed too, or not ours.
+    /// The always-on text. A link adds nothing: its target is either listed too, or not ours.
     pub fn always_on(&self, files: &Files) -> String {
-        let texts = self.always_on_files(files).into_iter().filter_map(|(_, file)| file.as_str());
-        texts.map(|text| text.trim_start_matches('\u{FEFF}')).collect::<Vec<_>>().join("\n\n")
+        let texts =
+            self.always_on_files(files).into_iter().filter_map(|(path, file)| Some((path, file.as_str()?)));
+        texts
+            .map(|(path, text)| prompt::body(path, text.trim_start_matches('\u{FEFF}')))
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     /// Fails if the system prompt would lack text that the user means it to hold.
     pub fn require_text(&self, files: &Files) -> Result<()> {
         let always_on = self.always_on_files(files);
+        let is_program =
+            |path: &&String| !self.hosts.holds(path) && Language::of(path).is_some_and(Language::is_program);
+        let mut named = self.paths(Component::Prompt).patterns.iter().take(1).filter(|_| self.is_for_model);
+        if let Some(path) = named.find(is_program) {
+            return Err(Error::input(format!(
+                "{path} is a program, so all of its code would be sent as the prompt"
+            ))
+            .hint(format!("name the string under [harness] prompt, as \"{path}#NAME\"")));
+        }
         for (path, file) in always_on.iter().filter(|(_, file)| file.as_str().is_none()) {
             if file.mode == Mode::Symlink {
                 let target = link_target(path, &file.text());
@@ -266,14 +320,16 @@ impl Layout {
     /// Fails if one part of the prompt is named and absent. Only an agent's files may be yet to be written.
     pub fn require_whole(&self, files: &Files) -> Result<()> {
         let is_absent = |name: &&String| {
-            !name.contains(WILDCARDS) && !files.keys().any(|path| Path::new(path).starts_with(name))
+            (self.hosts.holds(name) || !name.contains(WILDCARDS))
+                && !files.keys().any(|path| Path::new(path).starts_with(name))
         };
-        match self.paths(Component::Prompt).patterns.iter().find(is_absent) {
-            Some(name) if self.is_for_model && !files.is_empty() => {
-                Err(Error::input(format!("[harness] prompt names {name}, which this version lacks"))
-                    .hint(format!("commit that file, or correct its path in {FILE_NAME}")))
-            }
-            _ => Ok(()),
+        let needed =
+            [Component::Prompt, Component::Functions].map(|component| &self.paths(component).patterns);
+        let needed = needed.into_iter().flatten().filter(|_| self.is_for_model && !files.is_empty());
+        match needed.chain(self.all.patterns.iter().filter(|name| self.hosts.holds(name))).find(is_absent) {
+            Some(name) => Err(Error::input(format!("[harness] names {name}, which this version lacks"))
+                .hint(format!("commit that file, or correct its path in {FILE_NAME}"))),
+            None => Ok(()),
         }
     }
 

@@ -1,12 +1,18 @@
 //! A config in its repository.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
-use super::{Harness, Layout};
+use super::{
+    Harness, Layout,
+    embedded::{self, Host},
+    hosts,
+    prompt::Prompt,
+};
 use crate::{
     base::{Error, Result},
     config::{Config, FILE_NAME},
     git::{Oid, Repo},
+    record::{File, Files},
 };
 
 pub struct Project {
@@ -34,13 +40,64 @@ impl Project {
         Self::new(Config::parse(&file.bytes, &self.config.root)?)
     }
 
+    /// A string that the commit does not have yet is left out, as a file would be.
     pub fn harness_at(&self, commit: Oid) -> Result<Harness> {
-        Ok(Harness::new(self.repo.files(commit, &self.layout.roots(), |path| self.layout.contains(path))?))
+        let mut files = self.stored_files(commit)?;
+        self.layout.hosts.unpack(&mut files);
+        Ok(Harness::new(files))
     }
 
     /// The harness as it is on disk, uncommitted changes included.
     pub fn working_harness(&self) -> Result<Harness> {
-        Ok(Harness::new(self.repo.working_files(&self.layout.roots(), |path| self.layout.contains(path))?))
+        let mut files = self.repo.working_files(&self.layout.roots(), |path| self.layout.draws_on(path))?;
+        self.layout.hosts.unpack(&mut files).into_iter().next().map_or_else(|| Ok(Harness::new(files)), Err)
+    }
+
+    /// The files of the harness that are not as HEAD, whose harness is `committed`, has them.
+    pub fn uncommitted(&self, committed: &Harness) -> Result<Vec<String>> {
+        let mut paths = self.repo.uncommitted(&self.layout.roots())?;
+        if paths.iter().any(|path| self.layout.hosts.contains(path)) {
+            let working = self.working_harness()?;
+            let changed = committed.files.changes(&working.files).into_iter().map(|change| change.path);
+            paths.extend(changed.filter(|path| self.layout.hosts.holds(path)).map(String::from));
+        }
+        paths.retain(|path| self.layout.contains(path));
+        Ok(paths)
+    }
+
+    /// One file of a commit, or one string inside a file.
+    #[allow(dead_code, reason = "the core does not call it yet")]
+    pub fn file_at(&self, commit: Oid, path: &str) -> Result<Option<File>> {
+        match embedded::split(path).filter(|_| self.layout.hosts.holds(path)) {
+            Some(_) => Ok(self.harness_at(commit)?.files.remove(path)),
+            None => self.repo.file_at(commit, path),
+        }
+    }
+
+    /// The tree of `parent` with `files` in the place of its harness. Other paths among them are written too.
+    #[allow(dead_code, reason = "the core does not call it yet")]
+    pub fn write_tree(&self, parent: Oid, files: &Files) -> Result<Oid> {
+        let before = self.stored_files(parent)?;
+        let mut after = before.filtered(|path| self.layout.hosts.contains(path));
+        after.extend(files.clone());
+        self.layout.hosts.pack(&mut after)?;
+        self.repo.write_tree(Some(parent), &before.changes(&after))
+    }
+
+    fn stored_files(&self, commit: Oid) -> Result<Files> {
+        self.repo.files(commit, &self.layout.roots(), |path| self.layout.draws_on(path))
+    }
+
+    /// The hosts as they are on disk. Like the rest of the user's code, they are the same for every version.
+    pub fn working_hosts(&self) -> Result<BTreeMap<String, Host>> {
+        let host = |path: &str| hosts::parse(path, File::read(&self.config.root.join(path)).ok().as_ref());
+        self.layout.hosts.paths().map(|path| Ok((path.into(), host(path)?))).collect()
+    }
+
+    /// The prompt's text, with each of its variables spelt `{{ name }}`. A prompt file that only the user's own
+    /// program can read is taken as it is.
+    pub fn prompt_text(&self, files: &Files) -> String {
+        Prompt::new(self, files).map_or_else(|_| self.layout.always_on(files), |prompt| prompt.text())
     }
 
     /// Whether case text may be written into commits, lessons and pull requests.

@@ -97,8 +97,14 @@ fn distinct(table: &Table, column: &str) -> usize {
     cells(table, column).map(as_text).collect::<HashSet<_>>().len()
 }
 
-/// Sets the keys of `[data]`, and gives the label's name.
-pub fn infer(draft: &mut Draft, given: &Given, prompt: &str, lists_answers: bool) -> Result<String> {
+/// Sets the keys of `[data]`, and gives the label's name. A prompt that `asks` ends with the user's message.
+pub fn infer(
+    draft: &mut Draft,
+    given: &Given,
+    prompt: &str,
+    asks: bool,
+    lists_answers: bool,
+) -> Result<String> {
     draft.set_given("data", "input", given.input.as_deref());
     if !given.label.is_empty() {
         draft.set_one_or_many("data", "label", &given.label, "");
@@ -156,7 +162,7 @@ pub fn infer(draft: &mut Draft, given: &Given, prompt: &str, lists_answers: bool
         taken.push(column.clone());
     }
     if given.input.is_none() {
-        input(draft, &table, &label, &taken, prompt)?;
+        input(draft, &table, &label, &taken, prompt, asks)?;
     }
     Ok(label.rsplit('.').next().unwrap_or_default().to_owned())
 }
@@ -219,7 +225,14 @@ fn mirrors(table: &Table, column: &str, label: &str) -> bool {
     fixed && labels.len() <= distinct(table, label) * 2 && labels.len() * 2 <= table.rows.len()
 }
 
-fn input(draft: &mut Draft, table: &Table, label: &str, taken: &[String], prompt: &str) -> Result<()> {
+fn input(
+    draft: &mut Draft,
+    table: &Table,
+    label: &str,
+    taken: &[String],
+    prompt: &str,
+    asks: bool,
+) -> Result<()> {
     let in_prompt = columns::placeholders(prompt, &table.columns);
     let free: Vec<&String> =
         table.columns.iter().filter(|name| find_name(taken.iter(), name).is_none()).collect();
@@ -235,8 +248,13 @@ fn input(draft: &mut Draft, table: &Table, label: &str, taken: &[String], prompt
     };
     let mut sent: Vec<&String> =
         if free.len() == 1 { free.clone() } else { free.iter().copied().filter(safe).collect() };
-    if sent.iter().any(|name| find_name(in_prompt.iter(), name).is_none()) {
-        sent.retain(|name| find_name(in_prompt.iter(), name).is_none());
+    let is_in_prompt = |name: &&String| find_name(in_prompt.iter(), name).is_some();
+    let is_main = |name: &String| INPUTS.contains(&name_key(name).as_str());
+    let holds_input = free.iter().copied().filter(is_in_prompt).any(|name| asks || is_main(name));
+    if holds_input && !free.iter().any(|name| is_main(name) && !is_in_prompt(name)) {
+        sent = free.iter().copied().filter(is_in_prompt).collect();
+    } else if !sent.iter().all(is_in_prompt) {
+        sent.retain(|name| !is_in_prompt(name));
     }
     if let Some(main) = INPUTS.iter().find_map(|name| find_name(sent.iter().copied(), name)) {
         let holds_items = |name: &str| label.starts_with(&format!("{name}["));

@@ -101,7 +101,8 @@ impl fmt::Display for Draft {
             let mut settings: Vec<_> =
                 self.settings.iter().filter(|setting| setting.table == table).collect();
             settings.sort_by_key(|setting| {
-                !["prompt", "path", "input", "answer", "pattern", "reason"].contains(&setting.key)
+                !["prompt", "user", "functions", "path", "input", "answer", "pattern", "reason"]
+                    .contains(&setting.key)
             });
             match about {
                 "" if settings.is_empty() => continue,

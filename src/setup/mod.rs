@@ -5,6 +5,8 @@ mod answer;
 pub mod check;
 mod columns;
 mod draft;
+mod functions;
+mod prompt;
 
 use std::path::Path;
 
@@ -12,25 +14,31 @@ pub use draft::Draft;
 
 use crate::{
     base::{Error, Result, text},
-    cases::Cases,
+    cases::{Cases, columns::placeholders, field::Field},
     config::{AgentName, Config, Metric},
-    harness::Project,
+    harness::{Project, embedded, prompt::Prompt},
     model::Provider,
     record::Split,
     score::Scheme,
     validate::{default_cap, example_sections},
 };
 
-const USUAL_PROMPTS: [&str; 4] = ["prompt.md", "prompt.txt", "system.md", "system_prompt.md"];
 /// A class this many times as frequent as another makes accuracy a poor guide.
 const IMBALANCE: usize = 2;
 
 /// What the user said. All else is inferred.
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Given {
-    /// The system prompt; repeat it for several files [default: prompt.md, or an agent's CLAUDE.md or AGENTS.md]
+    /// The prompt: a file, or FILE#NAME for a string in a program or a settings file. Repeat it for several
+    /// [default: prompt.md, an agent's CLAUDE.md or AGENTS.md, or the one prompt in the repo]
     #[arg(long, value_name = "FILE")]
     pub prompt: Vec<String>,
+    /// A template for the user's message, as a file or FILE#NAME
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    pub user: Vec<String>,
+    /// Definitions of the functions that the model may call, in JSON or YAML
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    pub functions: Vec<String>,
     /// Labelled rows: CSV, TSV, JSON Lines, JSON or xlsx. Without it, the cases are tasks for an agent
     #[arg(long, value_name = "FILE")]
     pub data: Option<String>,
@@ -88,34 +96,14 @@ fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Er
 /// A config for the folder `root`. It has been loaded, data and all, before it is returned.
 pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
     let mut draft = Draft::new(root);
-    let mut prompts: Vec<String> = given.prompt.iter().map(|path| draft.relative(path)).collect();
-    if let Some(missing) = prompts.iter().find(|path| !root.join(path).is_file()) {
-        return Err(
-            Error::input(format!("there is no file {missing}")).hint("give --prompt a file that exists")
-        );
-    }
-    let agent = match given.data.is_none() || given.agent.is_some() {
-        true => Some(agent::infer(&mut draft, given, &mut prompts)?),
-        false => None,
-    };
-    if prompts.is_empty() {
-        prompts.extend(USUAL_PROMPTS.into_iter().find(|name| root.join(name).is_file()).map(String::from));
-    }
-    if prompts.is_empty() && agent.is_none() {
-        return Err(
-            Error::input("there is no prompt.md here").hint("name the system prompt with --prompt FILE")
-        );
-    }
-    if prompts.is_empty() {
-        prompts.push(agent::instructions(agent).into());
-        draft.remarks.push(format!("{} does not exist yet; the editors may write it.", prompts[0]));
-    }
-    draft.set("harness", "prompt", prompts.clone(), "");
+    harness(&mut draft, given)?;
     executor(&mut draft, given)?;
 
     let project = Project::new(draft.config()?)?;
     let files = project.working_harness()?.files;
-    for path in prompts.iter().filter(|path| root.join(path).exists()) {
+    let named =
+        [&project.config.harness.prompt, &project.config.harness.user, &project.config.harness.functions];
+    for path in named.into_iter().flat_map(|paths| paths.iter()).filter(|path| root.join(path).exists()) {
         if files.get(path).and_then(|file| file.as_str()).is_none() {
             return Err(Error::input(format!(
                 "{path} cannot be the prompt: it is a link, ignored by git, or not UTF-8"
@@ -123,8 +111,9 @@ pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
             .hint("name an ordinary UTF-8 file that git can track"));
         }
     }
-    let prompt = project.layout.always_on(&files);
-    let size = prompt.chars().count();
+    let asks = Prompt::new(&project, &files)?.ends_with_user();
+    let prompt = project.prompt_text(&files);
+    let size = project.layout.size(&files);
     draft.set("harness", "max_prompt_chars", default_cap(size) as i64, format!("the prompt has {size} now"));
     let always_on = project.layout.always_on_files(&files);
     let examples: Vec<String> =
@@ -133,7 +122,7 @@ pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
         draft.set("harness", "protect", examples, "examples may be added to, but not changed");
     }
     match &given.data {
-        Some(path) => rows(&mut draft, given, path, &prompt)?,
+        Some(path) => rows(&mut draft, given, path, &prompt, asks)?,
         None => {
             agent::tasks(&mut draft, given);
             draft.set_given("score", "metric", given.metric.map(Metric::name));
@@ -141,6 +130,61 @@ pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
     }
     Project::new(draft.config()?)?;
     Ok(draft)
+}
+
+/// Sets the files of the prompt.
+fn harness(draft: &mut Draft, given: &Given) -> Result<()> {
+    let (root, mut prompts, mut user) = (draft.root.clone(), Vec::new(), Vec::new());
+    for (paths, found) in [(&given.prompt, &mut prompts), (&given.user, &mut user)] {
+        for path in paths {
+            found.extend(prompt::in_file(&root, &draft.relative(path))?);
+        }
+    }
+    let agent = match given.data.is_none() || given.agent.is_some() {
+        true => Some(agent::infer(draft, given, &mut prompts)?),
+        false => None,
+    };
+    if prompts.is_empty() && user.is_empty() {
+        prompts = prompt::usual(&root);
+    }
+    if prompts.is_empty() && agent.is_some() {
+        prompts.push(agent::instructions(agent).into());
+        draft.remarks.push(format!("{} does not exist yet; the editors may write it.", prompts[0]));
+    } else if prompts.is_empty() && user.is_empty() && given.functions.is_empty() {
+        prompts = prompt::in_repo(&root, &draft.relative(given.data.as_deref().unwrap_or_default()))?;
+    }
+    user.extend(prompts.extract_if(.., |path| agent.is_none() && prompt::is_users(path) == Some(true)));
+    let functions: Vec<String> = given.functions.iter().map(|path| draft.relative(path)).collect();
+    if let Some(missing) = functions.iter().find(|path| !root.join(path).is_file()) {
+        return Err(
+            Error::input(format!("there is no file {missing}")).hint("give --functions a file that exists")
+        );
+    }
+    for (key, paths) in [("prompt", prompts), ("user", user), ("functions", functions)] {
+        draft.set_given("harness", key, Some(paths).filter(|paths| !paths.is_empty()));
+    }
+    Ok(())
+}
+
+/// A lone string that takes in the whole input is sent as the user's message, unless its name says otherwise.
+fn settle_role(draft: &mut Draft, prompt: &str, asks: bool) -> Result<()> {
+    let config = draft.config()?;
+    let ([path], Some(input), false) = (&config.harness.prompt[..], &config.data.input, asks) else {
+        return Ok(());
+    };
+    let names = Field::parse("input", input)?.names();
+    let is_string = embedded::split(path).is_some()
+        && Project::new(config.clone())?.working_harness()?.files.contains_key(path);
+    if is_string && prompt::is_users(path).is_none() && placeholders(prompt, &names).len() >= names.len() {
+        draft.settings.retain(|setting| (setting.table, setting.key) != ("harness", "prompt"));
+        draft.set(
+            "harness",
+            "user",
+            vec![path.clone()],
+            "it holds the input, so it is sent as the user's message",
+        );
+    }
+    Ok(())
 }
 
 fn executor(draft: &mut Draft, given: &Given) -> Result<()> {
@@ -164,17 +208,20 @@ fn executor(draft: &mut Draft, given: &Given) -> Result<()> {
     Ok(())
 }
 
-fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str) -> Result<()> {
+fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) -> Result<()> {
     draft.set("data", "path", draft.relative(path), "");
     let example = answer::Example::find(prompt);
-    let label = columns::infer(draft, given, prompt, example.has_list())?;
+    let label = columns::infer(draft, given, prompt, asks, example.has_list())?;
+    settle_role(draft, prompt, asks)?;
     if !given.positive.is_empty() {
         draft.set_one_or_many("score", "positive", &given.positive, "");
     }
     draft.set_given("score", "metric", given.metric.map(Metric::name));
     let cases = Cases::from_rows(&draft.config()?, prompt)?;
+    functions::infer(draft, &cases)?;
     match &given.answer {
         Some(path) => draft.set("score", "answer", path.as_str(), ""),
+        None if draft.has("harness", "functions") => {}
         None => answer::infer(draft, &example, prompt, &label, &cases.classes),
     }
     draft.set_given("score", "strict", given.strict.then_some(true));

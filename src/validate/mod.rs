@@ -4,6 +4,7 @@ mod commands;
 mod copies;
 mod findings;
 mod form;
+mod frame;
 mod overlap;
 mod placeholders;
 mod protected;
@@ -103,6 +104,7 @@ impl<'a> Validator<'a> {
             if author.makes_small_edits() {
                 found.extend(size::too_sweeping(self.project, &before, &edits));
             }
+            found.extend(frame::check(self.project, self.cases, &before, &after));
             findings.needs_approval = self.approval.paths(layout, &before.changes(&after), &edits);
         }
         found.extend(self.protection.check(layout, author, &before, &after));
@@ -151,6 +153,7 @@ impl<'a> Validator<'a> {
                 before.extend(old.map(|file| (path, file)));
             }
         }
+        self.project.layout.hosts.unpack_change(&mut before, &mut after);
         Ok((before, after))
     }
 
@@ -188,7 +191,10 @@ impl<'a> Validator<'a> {
 
     /// The byte ranges of a file that may not be removed.
     pub fn protected(&self, path: &str, text: &str) -> Vec<Range<usize>> {
-        self.protection.ranges(&self.project.layout, path, text)
+        let mut ranges = self.protection.ranges(&self.project.layout, path, text);
+        ranges.extend(frame::ranges(self.project, path, text));
+        ranges.sort_by_key(|range| range.start);
+        ranges
     }
 
     /// The entries of `protect` and `protect_patterns` that match nothing, and so protect nothing.
@@ -216,6 +222,7 @@ impl<'a> Validator<'a> {
             rules.extend(config.max_edits.map(|most| format!("Make at most {most} separate edits.")));
         }
         rules.extend(self.protection.describe(layout, base));
+        rules.extend(frame::describe(layout, base));
         if !author.may_copy() {
             rules.push(
                 "Do not copy or reword a case's input or expected output: state the general rule.".into(),

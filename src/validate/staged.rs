@@ -48,7 +48,7 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
 
     let staged = staged.iter().map(|entry| (repo.relative(&entry.path_from_top), entry));
     let staged: Vec<_> =
-        staged.filter(|(path, _)| author != Author::Person || layout.contains(path)).collect();
+        staged.filter(|(path, _)| author != Author::Person || layout.draws_on(path)).collect();
     if staged.is_empty() {
         return Ok(Findings::default());
     }
@@ -65,6 +65,7 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
             None => after.remove(&path),
         };
     }
+    layout.hosts.unpack_change(&mut before, &mut after);
     let stored = StoredWords::of(project, &after);
     let is_clear = stored.as_ref().is_some_and(|stored| stored.rule_out_copies(&before, &after));
     let has_data = project.config.data.sources().next().is_some();

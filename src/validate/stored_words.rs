@@ -28,7 +28,7 @@ impl StoredWords {
     /// None for tasks, and for a prompt that is a template, whose fields decide what a case's texts are.
     pub fn of(project: &Project, harness: &Files) -> Option<Self> {
         let config = &project.config;
-        config.data.path.as_ref().filter(|_| !project.layout.always_on(harness).contains("{{"))?;
+        config.data.path.as_ref().filter(|_| !project.prompt_text(harness).contains("{{"))?;
         let stamp = |source| {
             let found = config.root.join(source).metadata().ok()?;
             Some((found.ino(), found.len(), found.ctime(), found.ctime_nsec()))

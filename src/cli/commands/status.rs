@@ -43,12 +43,7 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
         harness: harness.digest,
         files: harness.files.len(),
         size: layout.size(&harness.files),
-        uncommitted: project
-            .repo
-            .uncommitted(&layout.roots())?
-            .into_iter()
-            .filter(|path| layout.contains(path))
-            .collect(),
+        uncommitted: project.uncommitted(&harness)?,
         train: notes.measurement(harness.digest, Part::Train, None),
         holdout: notes.measurement(harness.digest, Part::Holdout, None),
         branches: history.branches()?.into_keys().filter(|label| !in_run(label)).collect(),

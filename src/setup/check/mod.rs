@@ -186,7 +186,7 @@ impl Report {
             let unused: std::collections::BTreeSet<_> = files
                 .keys()
                 .filter_map(|path| layout.component(path))
-                .filter(|kind| !kind.is_always_on())
+                .filter(|kind| !kind.suits_model())
                 .collect();
             for kind in unused.into_iter().map(Component::name) {
                 self.warn(
