@@ -46,7 +46,11 @@ pub fn main() -> ExitCode {
         }
     };
     let ui = Ui::new(cli.json);
-    match run(cli.command, &ui) {
+    let result = run(cli.command, &ui);
+    if !result.as_ref().is_err_and(|error| error.kind == Kind::Stopped) {
+        ui.finish();
+    }
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             ui.fail(&error);

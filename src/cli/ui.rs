@@ -1,6 +1,11 @@
 //! Results to stdout, everything else to stderr, and all of it inert and without keys.
 
-use std::{cell::Cell, io::Write, path::PathBuf, rc::Rc};
+use std::{
+    cell::{Cell, OnceCell},
+    io::Write,
+    path::PathBuf,
+    rc::Rc,
+};
 
 use serde::Serialize;
 
@@ -10,18 +15,20 @@ use crate::{
     git::Oid,
     harness::Project,
     history::{History, Notes},
+    model,
     services::Services,
 };
 
 pub struct Ui {
     pub json: bool,
     shown: Cell<bool>,
+    state_dir: OnceCell<PathBuf>,
     pub progress: Rc<dyn Progress>,
 }
 
 impl Ui {
     pub fn new(json: bool) -> Self {
-        Self { json, shown: Cell::new(false), progress: Rc::new(Terminal::new()) }
+        Self { json, shown: Cell::new(false), state_dir: OnceCell::new(), progress: Rc::new(Terminal::new()) }
     }
 
     pub fn folder(&self) -> Result<PathBuf> {
@@ -29,7 +36,14 @@ impl Ui {
     }
 
     pub fn project(&self) -> Result<Project> {
-        Project::find(&self.folder()?)
+        let project = Project::find(&self.folder()?)?;
+        self.state_dir.get_or_init(|| project.repo.state_dir());
+        Ok(project)
+    }
+
+    /// The command is over and will not be resumed, so the next one like it starts with a whole budget.
+    pub fn finish(&self) {
+        self.state_dir.get().into_iter().for_each(|folder| model::forget_command(folder));
     }
 
     /// For a command that calls models or runs the config's commands.

@@ -176,6 +176,8 @@ impl AgentExecutor {
             detail: outcome.detail,
             usage: trajectory.usage,
             seconds: outcome.seconds,
+            log: None,
+            model: trajectory.model.clone(),
             work: Some(Box::new(work)),
         };
         self.store.put(key, attempt)

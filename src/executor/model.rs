@@ -72,8 +72,8 @@ impl ModelExecutor {
 }
 
 fn attempt(reply: Reply) -> Attempt {
-    let Reply { text, reasoning, failure, detail, usage, seconds, .. } = reply;
-    Attempt { reply: text, reasoning, failure, detail, usage, seconds, work: None }
+    let Reply { text, reasoning, failure, detail, usage, seconds, model, .. } = reply;
+    Attempt { reply: text, reasoning, failure, detail, usage, seconds, model, ..Attempt::default() }
 }
 
 /// A prompt is full of braces that are no template, so only `{{ name }}` with a field's name is filled.

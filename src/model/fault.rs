@@ -5,13 +5,17 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::quota;
-use crate::record::Failure;
+use crate::record::{Failure, Usage};
 
 #[derive(Debug)]
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// What the call is known to have cost all the same.
+    pub usage: Box<Usage>,
+    /// The reply was whole, and so paid for in full, but holds nothing to use.
+    pub is_unusable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,7 +83,11 @@ const NO_TOOLS: &[&str] = &[
 
 impl Fault {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), retry_after: None }
+        Self { cause, message: message.into(), retry_after: None, usage: Box::default(), is_unusable: false }
+    }
+
+    pub fn unusable(message: &str, usage: Usage) -> Self {
+        Self { usage: usage.into(), is_unusable: true, ..Self::new(Cause::Outage, message) }
     }
 
     pub fn of_transport(error: reqwest::Error) -> Self {
@@ -106,6 +114,8 @@ impl Fault {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let cause = match status {
             401 | 407 => Cause::Key,
+            // OpenRouter sets credit aside for each call in flight, and frees it when the call ends.
+            402 if says(&["in_flight_budget_exhausted", "in-flight requests settle"]) => Cause::RateLimit,
             402 => Cause::Quota,
             // Larger than a whole minute's quota: waiting cannot help.
             413 | 429 if says(&["request too large for"]) => Cause::Quota,
@@ -128,7 +138,7 @@ impl Fault {
         // Gemini gives its delay in the body.
         let mut details = error["details"].as_array().into_iter().flatten();
         let retry_after = details.find_map(|detail| quota::delay(detail["retryDelay"].as_str()?));
-        Self { cause, message: format!("HTTP {status}: {words}"), retry_after }
+        Self { retry_after, ..Self::new(cause, format!("HTTP {status}: {words}")) }
     }
 }
 

@@ -76,6 +76,10 @@ impl Request {
         Self { system: system.clone(), messages, tools: Vec::new(), schema: None, ends_at_call: false }
     }
 
+    pub(super) fn has_used_tools(&self) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::Tool { .. }))
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of_json(&(self.system.digest.bytes(), &self.messages, &self.tools, &self.schema))
     }
@@ -181,6 +185,8 @@ pub struct Reply {
     pub detail: Option<String>,
     pub usage: Usage,
     pub seconds: f64,
+    /// The model version that the reply names.
+    pub model: Option<String>,
     /// The turn as the provider sent it. Thinking blocks and their signatures must go back unchanged.
     pub native: Vec<Value>,
 }

@@ -1,22 +1,25 @@
-//! The one count of what a command spends, and the `[budget]` that stops it.
+//! The one count of what is spent, and the `[budget]` that stops it.
 
 use std::{
     cell::{OnceCell, RefCell},
     collections::BTreeMap,
+    ops::AddAssign,
+    path::Path,
     rc::Rc,
     time::Instant,
 };
 
-use serde::Serialize;
-use tokio::sync::watch;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
+use super::ledger::{Entry, Ledger};
 use crate::{
     base::{Error, Result},
     config::BudgetConfig,
-    record::Usage,
+    record::{Digest, Usage},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Account {
     Executor,
@@ -30,92 +33,231 @@ impl Account {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spent {
     pub calls: u64,
     pub usage: Usage,
 }
 
+impl AddAssign for Spent {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.usage += other.usage;
+    }
+}
+
+/// What the budget still allows. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Left {
+    pub calls: Option<u64>,
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+}
+
+impl Left {
+    /// How many calls fit, if each costs `each`. `None` is no limit, or only limits on what is unknown.
+    pub fn calls_of(&self, each: &Usage) -> Option<u64> {
+        let by_tokens = self.tokens.zip(each.tokens()).and_then(|(left, each)| left.checked_div(each));
+        let by_usd =
+            self.usd.zip(each.usd.filter(|&each| each > 0.0)).map(|(left, each)| (left / each) as u64);
+        [self.calls, by_tokens, by_usd].into_iter().flatten().min()
+    }
+}
+
 #[derive(Clone)]
-pub struct Meter {
-    pub(super) budget: BudgetConfig,
+pub struct Meter(Rc<Inner>);
+
+struct Inner {
+    budget: BudgetConfig,
+    state: RefCell<State>,
+    halted: OnceCell<Error>,
+    call_ended: Notify,
+}
+
+struct State {
+    ledger: Ledger,
+    /// By this command on its open run, since `started`.
+    spent: BTreeMap<Account, Spent>,
     started: Instant,
-    spent: Rc<RefCell<BTreeMap<Account, Spent>>>,
-    halted: Rc<OnceCell<Error>>,
-    /// Each call in flight holds a receiver.
-    busy: watch::Sender<()>,
+    /// By this command on the runs before that.
+    before: Entry,
+    flying: BTreeMap<Account, u64>,
+}
+
+impl State {
+    fn own(&self) -> Entry {
+        Entry { spent: self.spent.clone(), seconds: self.started.elapsed().as_secs_f64() }
+    }
+
+    fn whole(&mut self) -> Entry {
+        let mut whole = self.own();
+        whole.add(self.ledger.earlier());
+        whole
+    }
+
+    fn add(&mut self, account: Account, spent: Spent) -> Result<()> {
+        *self.spent.entry(account).or_default() += spent;
+        let entry = self.own();
+        self.ledger.write(&entry)
+    }
 }
 
 /// A call in flight, until it is dropped.
-pub struct Busy {
-    _counted: watch::Receiver<()>,
+pub struct Busy(Meter, Account);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let Self(Meter(meter), account) = self;
+        meter.state.borrow_mut().flying.entry(*account).and_modify(|flying| *flying -= 1);
+        meter.call_ended.notify_waiters();
+    }
 }
 
 impl Meter {
-    pub fn new(budget: &BudgetConfig) -> Self {
-        Self {
-            budget: budget.clone(),
+    pub fn new(budget: &BudgetConfig, state_dir: &Path) -> Self {
+        let state = RefCell::new(State {
+            ledger: Ledger::new(state_dir),
+            spent: BTreeMap::new(),
             started: Instant::now(),
-            spent: Rc::default(),
-            halted: Rc::default(),
-            busy: watch::Sender::new(()),
+            before: Entry::default(),
+            flying: BTreeMap::new(),
+        });
+        Self(Rc::new(Inner {
+            budget: budget.clone(),
+            state,
+            halted: OnceCell::new(),
+            call_ended: Notify::new(),
+        }))
+    }
+
+    /// The budget covers `run` from now on, with all that its earlier commands and this one have spent.
+    #[allow(dead_code)]
+    pub fn open_run(&self, run: Digest) -> Result<()> {
+        let state = &mut *self.0.state.borrow_mut();
+        if state.ledger.open_run(run)? {
+            let last = state.own();
+            state.before.add(&last);
+            (state.spent, state.started) = (BTreeMap::new(), Instant::now());
         }
+        Ok(())
+    }
+
+    /// By this command.
+    pub fn spent(&self) -> BTreeMap<Account, Spent> {
+        let state = self.0.state.borrow();
+        let mut spent = state.own();
+        spent.add(&state.before);
+        spent.spent
+    }
+
+    /// By every command of the open run, this one included.
+    pub fn spent_on_run(&self) -> BTreeMap<Account, Spent> {
+        self.0.state.borrow_mut().whole().spent
+    }
+
+    pub fn left(&self) -> Left {
+        let mut total = Spent::default();
+        self.spent_on_run().into_values().for_each(|spent| total += spent);
+        let budget = &self.0.budget;
+        Left {
+            calls: budget.calls.map(|limit| limit.saturating_sub(total.calls)),
+            tokens: budget.tokens.map(|limit| limit.saturating_sub(total.usage.tokens().unwrap_or(0))),
+            usd: budget.usd.map(|limit| (limit - total.usage.usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
+    /// How many more calls the budget allows `account`, at the mean cost of its calls so far.
+    #[allow(dead_code)]
+    pub fn affordable(&self, account: Account) -> Option<u64> {
+        self.left().calls_of(&self.mean(account).unwrap_or_default())
+    }
+
+    /// Of the calls that have ended, if any has.
+    pub fn mean(&self, account: Account) -> Option<Usage> {
+        let Spent { calls, usage } = *self.spent_on_run().get(&account)?;
+        let ended = calls.saturating_sub(self.0.state.borrow().flying.get(&account).copied().unwrap_or(0));
+        (ended > 0).then(|| usage.per(ended))
     }
 
     /// Counts one call, retry, command or agent run, unless the budget is spent.
     pub fn admit(&self, account: Account) -> Result<()> {
-        if let Some(error) = self.halted.get() {
-            return Err(error.clone());
-        }
-        let Spent { calls, usage } = self.total();
-        let limits = [
-            ("calls", self.budget.calls.map(|limit| limit as f64), calls as f64),
-            ("tokens", self.budget.tokens.map(|limit| limit as f64), usage.tokens().unwrap_or(0) as f64),
-            ("usd", self.budget.usd, usage.usd.unwrap_or(0.0)),
-            ("minutes", self.budget.minutes, self.started.elapsed().as_secs_f64() / 60.0),
-        ];
-        for (key, limit, used) in limits {
-            if let Some(limit) = limit.filter(|&limit| used >= limit) {
-                return Err(Error::stopped(format!("the budget is spent: [budget] {key} = {limit}"))
-                    .hint("run the same command again to go on with a fresh budget, or raise it"));
-            }
-        }
-        self.spent.borrow_mut().entry(account).or_default().calls += 1;
-        Ok(())
+        self.check(&self.left())?;
+        self.0.state.borrow_mut().add(account, Spent { calls: 1, usage: Usage::default() })
     }
 
-    /// As `admit`, but a refusal waits for the calls in flight: they are paid for, and must not be dropped.
+    /// As `admit`, but it waits while the calls in flight may spend what is left. A refusal waits for them too:
+    /// they are paid for, and must not be dropped.
     pub async fn start(&self, account: Account) -> Result<Busy> {
+        while self.may_be_spent() {
+            self.0.call_ended.notified().await;
+        }
         if let Err(error) = self.admit(account) {
             self.idle().await;
             return Err(error);
         }
-        Ok(Busy { _counted: self.busy.subscribe() })
+        *self.0.state.borrow_mut().flying.entry(account).or_default() += 1;
+        Ok(Busy(self.clone(), account))
+    }
+
+    pub fn record(&self, account: Account, usage: Usage) {
+        let written = self.0.state.borrow_mut().add(account, Spent { calls: 0, usage });
+        written.unwrap_or_else(|error| self.halt(&error));
+    }
+
+    /// Fails if nothing is `left` of some limit.
+    pub(super) fn check(&self, left: &Left) -> Result<()> {
+        if let Some(error) = self.0.halted.get() {
+            return Err(error.clone());
+        }
+        let budget = &self.0.budget;
+        let limits = [
+            ("calls", budget.calls.map(|limit| limit as f64), left.calls == Some(0)),
+            ("tokens", budget.tokens.map(|limit| limit as f64), left.tokens == Some(0)),
+            ("usd", budget.usd, left.usd == Some(0.0)),
+            ("minutes", budget.minutes, budget.minutes.is_some_and(|limit| self.minutes() >= limit)),
+        ];
+        match limits.into_iter().find(|(.., is_spent)| *is_spent) {
+            Some((key, Some(limit), _)) => {
+                Err(Error::stopped(format!("the budget is spent: [budget] {key} = {limit}"))
+                    .hint("to go on, raise it and run the same command again"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn counts_dollars(&self) -> bool {
+        self.0.budget.usd.is_some()
     }
 
     /// Admits nothing more.
     pub(super) fn halt(&self, error: &Error) {
-        self.halted.get_or_init(|| error.clone());
+        self.0.halted.get_or_init(|| error.clone());
     }
 
     pub(super) async fn idle(&self) {
-        self.busy.closed().await;
-    }
-
-    pub fn record(&self, account: Account, usage: Usage) {
-        self.spent.borrow_mut().entry(account).or_default().usage += usage;
-    }
-
-    pub fn spent(&self) -> BTreeMap<Account, Spent> {
-        self.spent.borrow().clone()
-    }
-
-    fn total(&self) -> Spent {
-        let mut total = Spent::default();
-        for spent in self.spent.borrow().values() {
-            total.calls += spent.calls;
-            total.usage += spent.usage;
+        while self.0.state.borrow().flying.values().any(|&flying| flying > 0) {
+            self.0.call_ended.notified().await;
         }
-        total
+    }
+
+    fn minutes(&self) -> f64 {
+        self.0.state.borrow_mut().whole().seconds / 60.0
+    }
+
+    /// Whether the calls in flight may use up the tokens or dollars. Until one has ended, any may.
+    fn may_be_spent(&self) -> bool {
+        if self.0.budget.tokens.is_none() && self.0.budget.usd.is_none() {
+            return false;
+        }
+        let (mut tokens, mut usd, mut flying) = (0, 0.0, self.0.state.borrow().flying.clone());
+        flying.retain(|_, calls| *calls > 0);
+        for (&account, &calls) in &flying {
+            let Some(each) = self.mean(account) else { return true };
+            tokens += each.tokens().unwrap_or(0) * calls;
+            usd += each.usd.unwrap_or(0.0) * calls as f64;
+        }
+        let left = self.left();
+        !flying.is_empty()
+            && (left.tokens.is_some_and(|left| tokens >= left) || left.usd.is_some_and(|left| usd >= left))
     }
 }

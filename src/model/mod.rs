@@ -4,6 +4,7 @@ mod cache;
 mod cut;
 mod endpoint;
 mod fault;
+mod ledger;
 mod limiter;
 mod message;
 mod meter;
@@ -26,6 +27,7 @@ pub use cache::Cache;
 use endpoint::Endpoint;
 pub use endpoint::{client_builder, is_loopback, merge};
 pub use fault::{Cause, Fault};
+pub use ledger::forget_command;
 pub use message::{Message, Reply, Request, System, Tool, ToolCall, Upload};
 pub use meter::{Account, Meter, Spent};
 pub use protocol::Protocol;
@@ -54,7 +56,7 @@ pub struct Models {
 
 impl Models {
     pub fn new(config: &Config, state_dir: &Path, progress: Rc<dyn Progress>) -> Self {
-        let (cache, meter) = (Cache::new(state_dir), Meter::new(&config.budget));
+        let (cache, meter) = (Cache::new(state_dir), Meter::new(&config.budget, state_dir));
         Self { cache, meter, root: config.root.clone(), progress, lanes: RefCell::default() }
     }
 
@@ -64,7 +66,7 @@ impl Models {
             Error::input(format!("{FILE_NAME}: the {} has no model", account.name()))
                 .hint(r#"add one, such as model = "openai/NAME""#)
         })?;
-        if self.meter.budget.usd.is_some() && runner.price.is_none() {
+        if self.meter.counts_dollars() && runner.price.is_none() {
             return Err(Error::input(format!("{FILE_NAME}: [budget] usd is set, but {name} has no price"))
                 .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
         }
@@ -135,6 +137,7 @@ impl Shared {
     fn store(&self, key: Digest, reply: &Reply) -> Result<()> {
         let key = match reply.failure {
             Some(Failure::TooLong) if self.resizable => return Ok(()),
+            Some(Failure::Empty) => return Ok(()),
             Some(Failure::Timeout) => self.timeout_key(key),
             _ => key,
         };

@@ -134,6 +134,7 @@ impl Remote {
                 Ok(reply) => return Ok(Ran::Done(reply)),
                 Err(fault) => fault,
             };
+            model.meter.record(model.account, *fault.usage);
             let since = *failing_since.get_or_insert_with(Instant::now);
             let last_answer = self.lane.last_answer.get();
             let said = text::line(&secrets::redact(&fault.message), 400);
@@ -153,6 +154,12 @@ impl Remote {
                 Cause::Failed(failure) => return failed(failure),
                 // Some providers send nothing while a model reasons, and an editor may reason without end.
                 Cause::Silence if model.account == Account::Editor => return failed(Failure::Timeout),
+                Cause::Outage
+                    if fault.is_unusable && model.account == Account::Editor && outages * 2 > TRIES =>
+                {
+                    return failed(Failure::Empty);
+                }
+                Cause::Outage if fault.is_unusable => outages += TRIES / 3 + 1,
                 Cause::Key => return stop("the key was refused", &self.endpoint.key_hint()),
                 Cause::Quota => {
                     return stop("the quota is spent", "add credit or wait, then run the same command again");

@@ -85,7 +85,7 @@ pub async fn exchange(
         None => reader.read_rest()?,
     }
     begun();
-    let mut reply = reader.protocol.finish(reader.draft)?;
+    let mut reply = reader.protocol.finish(reader.draft, request.has_used_tools())?;
     reply.seconds = started.elapsed().as_secs_f64();
     let wait = first.unwrap_or_else(Instant::now) - started;
     Ok(Answer { wait, gap: quota::gap(response.headers(), &reply.usage), reply })
@@ -121,8 +121,7 @@ impl Reader {
         let lines = std::mem::replace(&mut self.pending, rest);
         for data in String::from_utf8_lossy(&lines).lines().filter_map(|line| line.strip_prefix("data:")) {
             match data.trim() {
-                "" => {}
-                "[DONE]" => self.draft.ended |= self.last_event.is_some(),
+                "" | "[DONE]" => {}
                 json => self.read(json)?,
             }
         }

@@ -57,9 +57,11 @@ impl Failure {
 /// What was spent. `None` is not reported, which is not the same as nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Cached tokens included.
+    /// With the tokens that were read from the provider's cache, and those written to it.
     pub input: Option<u64>,
     pub cached: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<u64>,
     pub output: Option<u64>,
     pub usd: Option<f64>,
 }
@@ -68,12 +70,20 @@ impl Usage {
     pub fn tokens(&self) -> Option<u64> {
         sum(self.input, self.output)
     }
+
+    /// An even share for each of `calls`, which are at least one.
+    pub fn per(&self, calls: u64) -> Self {
+        let [input, cached, written, output] =
+            [self.input, self.cached, self.written, self.output].map(|tokens| Some(tokens? / calls));
+        Self { input, cached, written, output, usd: self.usd.map(|usd| usd / calls as f64) }
+    }
 }
 
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input = sum(self.input, other.input);
         self.cached = sum(self.cached, other.cached);
+        self.written = sum(self.written, other.written);
         self.output = sum(self.output, other.output);
         self.usd = sum(self.usd, other.usd);
     }
@@ -93,8 +103,12 @@ pub struct Attempt {
     pub failure: Option<Failure>,
     /// More about the failure, such as the end of a crashed program's error output.
     pub detail: Option<String>,
+    /// What a command wrote to its error output.
+    pub log: Option<String>,
     pub usage: Usage,
     pub seconds: f64,
+    /// The model version that the reply names, which a provider can change under one configured name.
+    pub model: Option<String>,
     pub work: Option<Box<Work>>,
 }
 

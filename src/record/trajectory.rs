@@ -232,6 +232,7 @@ impl From<Atif> for Trajectory {
             Usage {
                 input: figure("prompt_tokens").as_u64(),
                 cached: figure("cached_tokens").as_u64(),
+                written: None,
                 output: figure("completion_tokens").as_u64(),
                 usd: figure("cost_usd").as_f64(),
             }

@@ -100,11 +100,5 @@ fn mean(usages: impl Iterator<Item = Usage>) -> Option<Usage> {
         sum += usage;
         count += 1;
     }
-    let share = |tokens: Option<u64>| tokens.map(|tokens| tokens / count);
-    (count > 0).then(|| Usage {
-        input: share(sum.input),
-        cached: share(sum.cached),
-        output: share(sum.output),
-        usd: sum.usd.map(|usd| usd / count as f64),
-    })
+    (count > 0).then(|| sum.per(count))
 }

@@ -180,6 +180,8 @@ fn every_kind_of_outage_is_retried() {
         Response::status(200, r#"{"choices": [{"mess"#),
         Response::status(200, "{}"),
         Response::raw(""),
+        Response::text(""),
+        stream("data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\ndata: [DONE]\n\n"),
         Response::raw("HTTP/1.1 200 OK\r\ncontent-length: 500\r\n\r\n{"),
         stream("data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\n"),
         stream("data: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n"),
@@ -193,6 +195,17 @@ fn every_kind_of_outage_is_retried() {
         use_provider(&project, provider);
         assert_whole(&project.json(PROBE));
     }
+}
+
+#[test]
+fn a_reply_with_no_content_is_not_held_against_the_prompt() {
+    let project = project(|request| match request.user().contains("1004") && request.number < ROWS + 2 {
+        true => Response::text(""),
+        false => Labelling::answer(request),
+    });
+    let probe = project.json(PROBE);
+    assert_eq!([&probe["unparsed"], &probe["unavailable"]], [0, 1]);
+    assert_whole(&project.json(PROBE));
 }
 
 #[test]
@@ -269,15 +282,24 @@ fn a_long_prefix_is_warmed_once_and_then_the_chosen_concurrency_is_reached() {
 }
 
 #[test]
-fn a_spent_budget_stops_and_the_same_command_goes_on() {
+fn a_spent_budget_stays_spent_until_it_is_raised_or_the_command_ends() {
     let project = project(Labelling::answer);
-    project.set("budget", "calls", "12");
-    for spent in [12, 24] {
-        project.harness(PROBE).exits(3).says("[budget] calls = 12");
-        assert_eq!(project.mock.requests().len(), spent);
+    for limit in [12, 12, 20] {
+        project.set("budget", "calls", &limit.to_string());
+        project.harness(PROBE).exits(3).says(&format!("[budget] calls = {limit}"));
+        assert_eq!(project.mock.requests().len(), limit);
     }
-    assert_whole(&project.json(PROBE));
-    assert_eq!(project.mock.requests().len(), ROWS);
+    assert_whole(&project.set("budget", "calls", "30").json(PROBE));
+    assert_whole(&project.set("executor", "params", "{ seed = 1 }").json(PROBE));
+    assert_eq!(project.mock.requests().len(), 2 * ROWS);
+}
+
+#[test]
+fn calls_in_flight_do_not_overshoot_a_budget_in_tokens() {
+    let project = project(|request| Labelling::answer(request).input_tokens(90));
+    project.set("budget", "tokens", "500").set("executor", "concurrency", "30");
+    project.harness(PROBE).exits(3).says("[budget] tokens");
+    assert_eq!(project.mock.requests().len(), 5);
 }
 
 #[test]
@@ -290,7 +312,7 @@ fn a_budget_in_dollars_needs_a_price() {
 }
 
 #[test]
-fn a_kill_loses_only_the_call_in_flight() {
+fn a_kill_loses_only_the_call_in_flight_and_the_budget_remembers_it() {
     let (reached, at_tenth) = std::sync::mpsc::channel();
     let project = project(move |request| {
         if request.number == 10 {
@@ -303,7 +325,9 @@ fn a_kill_loses_only_the_call_in_flight() {
     let mut child = project.command(crate::support::BINARY).args(PROBE).spawn().unwrap();
     at_tenth.recv_timeout(Duration::from_secs(60)).unwrap();
     child.kill().and_then(|()| child.wait()).unwrap();
-    assert_whole(&project.json(PROBE));
+    project.set("budget", "calls", "15").harness(PROBE).exits(3);
+    assert_eq!(project.mock.requests().len(), 15);
+    assert_whole(&project.set("budget", "calls", "").json(PROBE));
     assert_eq!(project.mock.requests().len(), ROWS + 1);
 }
 

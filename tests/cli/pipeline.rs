@@ -140,6 +140,7 @@ fn a_batch_asks_again_after_an_outage() {
 fn a_batch_stops_at_the_budget_and_resumes() {
     let project = pipeline(&batch(""), 12);
     project.set("budget", "calls", "8").harness(&["probe", "--split", "all"]).exits(3);
+    project.set("budget", "calls", "12");
     assert_eq!(probe(&project)["rows"], 12);
 }
 

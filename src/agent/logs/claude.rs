@@ -77,6 +77,7 @@ fn usage(usage: &Value) -> Usage {
     Usage {
         input: total([&usage["input_tokens"], &usage["cache_creation_input_tokens"], cached]),
         cached: cached.as_u64(),
+        written: usage["cache_creation_input_tokens"].as_u64(),
         output: usage["output_tokens"].as_u64(),
         usd: None,
     }
@@ -88,7 +89,14 @@ fn whole_usage(result: &Value) -> Usage {
     for model in result["modelUsage"].as_object().into_iter().flat_map(|models| models.values()) {
         let cached = &model["cacheReadInputTokens"];
         let input = total([&model["inputTokens"], &model["cacheCreationInputTokens"], cached]);
-        sum += Usage { input, cached: cached.as_u64(), output: model["outputTokens"].as_u64(), usd: None };
+        let written = model["cacheCreationInputTokens"].as_u64();
+        sum += Usage {
+            input,
+            cached: cached.as_u64(),
+            written,
+            output: model["outputTokens"].as_u64(),
+            usd: None,
+        };
     }
     let counts = if sum.input.is_some() { sum } else { usage(&result["usage"]) };
     Usage { usd: result["total_cost_usd"].as_f64(), ..counts }

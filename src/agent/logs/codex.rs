@@ -121,6 +121,7 @@ fn usage(usage: &Value) -> Usage {
     Usage {
         input: usage["input_tokens"].as_u64(),
         cached: usage["cached_input_tokens"].as_u64(),
+        written: usage["cache_write_input_tokens"].as_u64(),
         output: usage["output_tokens"].as_u64(),
         usd: None,
     }

@@ -62,6 +62,7 @@ fn add(log: &mut Log, part: &Value) {
             log.trajectory.usage += Usage {
                 input: total([&tokens["input"], &cache["read"], &cache["write"]]),
                 cached: cache["read"].as_u64(),
+                written: cache["write"].as_u64(),
                 output: total([&tokens["output"], &tokens["reasoning"]]),
                 // It reports 0 for a model whose price it does not know.
                 usd: part["cost"].as_f64().filter(|&usd| usd > 0.0),

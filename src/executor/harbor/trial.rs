@@ -70,6 +70,7 @@ impl Trial {
             usage += Usage {
                 input: agent["n_input_tokens"].as_u64(),
                 cached: agent["n_cache_tokens"].as_u64(),
+                written: None,
                 output: agent["n_output_tokens"].as_u64(),
                 usd: agent["cost_usd"].as_f64(),
             };
@@ -109,8 +110,10 @@ impl Trial {
             reasoning: None,
             failure: self.failure(),
             detail: exception.map(describe),
+            log: None,
             usage,
             seconds: spans.map(|span| span.as_secs_f64()).sum(),
+            model: trajectory.and_then(|trajectory| trajectory.model),
             work: Some(Box::new(Work { reward: Some(reward), ..work })),
         }))
     }

@@ -68,6 +68,7 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    draft.name(&event.get("message").unwrap_or(event)["model"]);
     let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
     match text(&event["type"]) {
         "message_start" => read_usage(draft, &event["message"]["usage"]),
@@ -93,11 +94,13 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
 
 fn end(draft: &mut Draft, reason: &Value, usage: &Value) {
     read_usage(draft, usage);
-    draft.end(match text(reason) {
-        "max_tokens" | "model_context_window_exceeded" => Some(Failure::CutOff),
-        "refusal" => Some(Failure::Declined),
-        _ => None,
-    });
+    match text(reason) {
+        "" => {}
+        "max_tokens" | "model_context_window_exceeded" => draft.end(Some(Failure::CutOff)),
+        "refusal" => draft.end(Some(Failure::Declined)),
+        "schema_enforcement_failed" => draft.void = Some("the reply ended with schema_enforcement_failed"),
+        _ => draft.end(None),
+    }
 }
 
 /// Counts are cumulative, and a later event may leave some out. `input_tokens` has no cached tokens in it.
@@ -108,6 +111,7 @@ fn read_usage(draft: &mut Draft, usage: &Value) {
         .input
         .max(parts.into_iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add));
     total.cached = total.cached.max(usage["cache_read_input_tokens"].as_u64());
+    total.written = total.written.max(usage["cache_creation_input_tokens"].as_u64());
     total.output = total.output.max(usage["output_tokens"].as_u64());
 }
 

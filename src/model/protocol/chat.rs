@@ -53,12 +53,23 @@ fn part(message: &Message) -> Value {
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    draft.name(&event["model"]);
     if let usage @ Value::Object(_) = &event["usage"] {
         let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
+        let [input, mut output, total] =
+            ["prompt_tokens", "completion_tokens", "total_tokens"].map(|part| usage[part].as_u64());
+        // xAI leaves reasoning out of `completion_tokens`, which shows only in the total.
+        let reasoning = usage["completion_tokens_details"]["reasoning_tokens"].as_u64();
+        if let (Some(input), Some(said), Some(reasoning)) = (input, output, reasoning)
+            && total == Some(input.saturating_add(said).saturating_add(reasoning))
+        {
+            output = Some(said.saturating_add(reasoning));
+        }
         draft.reply.usage = Usage {
-            input: usage["prompt_tokens"].as_u64(),
+            input,
             cached: cached.or(usage["prompt_cache_hit_tokens"].as_u64()),
-            output: usage["completion_tokens"].as_u64(),
+            written: usage["prompt_tokens_details"]["cache_write_tokens"].as_u64(),
+            output,
             usd: usage["cost"].as_f64(),
         };
     }
@@ -92,14 +103,16 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     Ok(())
 }
 
-/// DeepSeek wants its `reasoning_content` back with a tool's result, and OpenRouter its `reasoning_details`.
+/// Reasoning goes back with a tool's result, under the name that it came with.
 fn keep_reasoning(draft: &mut Draft, delta: &Value) {
     if draft.reply.native.is_empty() {
         draft.reply.native.push(json!({ "role": "assistant" }));
     }
     let turn = &mut draft.reply.native[0];
-    if let Some(piece) = delta["reasoning_content"].as_str() {
-        append(turn, "reasoning_content", piece);
+    for name in ["reasoning_content", "reasoning"] {
+        if let Some(piece) = delta[name].as_str() {
+            append(turn, name, piece);
+        }
     }
     for detail in items(&delta["reasoning_details"]) {
         let Some(details) = turn["reasoning_details"].as_array_mut() else {

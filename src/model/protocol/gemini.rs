@@ -55,11 +55,13 @@ pub fn body(request: &Request) -> Value {
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    draft.name(&event["modelVersion"]);
     if let usage @ Value::Object(_) = &event["usageMetadata"] {
         let output = ["candidatesTokenCount", "thoughtsTokenCount"].map(|part| usage[part].as_u64());
         draft.reply.usage = Usage {
             input: usage["promptTokenCount"].as_u64(),
             cached: usage["cachedContentTokenCount"].as_u64(),
+            written: None,
             output: output.into_iter().flatten().reduce(u64::saturating_add),
             usd: None,
         };
@@ -80,6 +82,12 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
         "" | "FINISH_REASON_UNSPECIFIED" => {}
         "STOP" => draft.end(None),
         "MAX_TOKENS" | "CONTINUATION" => draft.end(Some(Failure::CutOff)),
+        reason @ "PUP_LIMITED_DISABLED" => {
+            return Err(Fault::new(
+                Cause::Key,
+                format!("the account is restricted for prohibited use: {reason}"),
+            ));
+        }
         // These come and go between tries of one request.
         reason @ ("OTHER" | "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE") if blocked.is_none() => {
             return Err(Fault::new(Cause::Outage, format!("the reply ended with finishReason {reason}")));

@@ -32,13 +32,21 @@ pub struct Draft {
     /// Blocks or tool calls that arrive in pieces, by their index.
     pieces: BTreeMap<u64, Value>,
     /// Whether the server said that this was all.
-    pub ended: bool,
+    ended: bool,
+    /// Why the server says that this reply must not be used.
+    void: Option<&'static str>,
 }
 
 impl Draft {
     pub fn end(&mut self, failure: Option<Failure>) {
         self.ended = true;
         self.reply.failure = self.reply.failure.or(failure);
+    }
+
+    fn name(&mut self, model: &Value) {
+        if self.reply.model.is_none() && !text(model).is_empty() {
+            self.reply.model = Some(crate::base::text::line(text(model), 200));
+        }
     }
 
     fn call(&mut self, id: &Value, name: &Value, arguments: &Value) {
@@ -97,12 +105,14 @@ impl Protocol {
         }
     }
 
-    pub(super) fn finish(self, mut draft: Draft) -> Result<Reply, Fault> {
+    /// A model that `has_used_tools` may have nothing to add. Otherwise a reply with no content is an outage.
+    pub(super) fn finish(self, mut draft: Draft, has_used_tools: bool) -> Result<Reply, Fault> {
+        if let Some(why) = draft.void {
+            return Err(Fault::unusable(why, draft.reply.usage));
+        }
         if !draft.ended {
-            return Err(Fault::new(
-                Cause::Outage,
-                "the reply broke off, or is not in this provider's protocol",
-            ));
+            let why = "the reply has no finish reason: it broke off, or is not in this provider's protocol";
+            return Err(Fault { usage: draft.reply.usage.into(), ..Fault::new(Cause::Outage, why) });
         }
         match self {
             Self::Chat => chat::finish(&mut draft),
@@ -118,6 +128,9 @@ impl Protocol {
         // Only a turn with tool calls has to go back exactly as it came.
         if reply.calls.is_empty() {
             reply.native.clear();
+            if reply.text.is_empty() && reasoning.is_empty() && reply.failure.is_none() && !has_used_tools {
+                return Err(Fault::unusable("the reply has no content", reply.usage));
+            }
         }
         reply.reasoning = Some(reasoning).filter(|reasoning| !reasoning.is_empty());
         Ok(reply)

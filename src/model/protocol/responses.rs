@@ -56,6 +56,7 @@ fn part(message: &Message) -> Value {
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    draft.name(&event.get("response").unwrap_or(event)["model"]);
     let response = match text(&event["type"]) {
         "error" => return Err(Fault::of_event(event)),
         "response.output_text.delta" => {
@@ -70,8 +71,10 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
         _ if event["output"].is_array() => event,
         _ => return Ok(()),
     };
-    if response["status"] == "failed" {
-        return Err(Fault::of_event(&response["error"]));
+    match text(&response["status"]) {
+        "failed" => return Err(Fault::of_event(&response["error"])),
+        "queued" | "in_progress" | "cancelled" => return Ok(()),
+        _ => {}
     }
     if !items(&response["output"]).is_empty() {
         draft.reply.native = items(&response["output"]).to_vec();
@@ -80,6 +83,7 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     draft.reply.usage = Usage {
         input: usage["input_tokens"].as_u64(),
         cached: usage["input_tokens_details"]["cached_tokens"].as_u64(),
+        written: usage["input_tokens_details"]["cache_write_tokens"].as_u64(),
         output: usage["output_tokens"].as_u64(),
         usd: usage["cost"].as_f64(),
     };

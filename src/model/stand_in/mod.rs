@@ -13,7 +13,7 @@ use super::{Message, Reply, Request, ToolCall};
 pub const STAND_IN: &str = "demo/stand-in";
 
 pub fn reply(request: &Request) -> Reply {
-    if request.tools.is_empty() {
+    if request.tools.is_empty() || request.ends_at_call {
         labeller::reply(request)
     } else if request.tools.iter().any(|tool| tool.name == "shell") {
         agent::reply(request)
