@@ -18,8 +18,12 @@ use crate::{
 /// In the input template of a grouped record: the list of its rows.
 pub const ROWS: &str = "rows";
 
+/// The input of a case that is only its files.
+const NO_TEXT: &str = "{{ '' }}";
+
 pub struct Columns {
     pub input: Field,
+    pub files: Vec<Path>,
     labels: Vec<Field>,
     form: label::Form,
     pub id: Option<Path>,
@@ -41,13 +45,15 @@ impl Columns {
             ("must_pass", &data.must_pass),
         ];
         let others = others.into_iter().filter_map(|(key, source)| Some((key, source.as_ref()?)));
-        for (key, source) in data.label.iter().map(|source| ("label", source)).chain(others) {
+        let files = data.files.iter().map(|source| ("files", source));
+        for (key, source) in data.label.iter().map(|source| ("label", source)).chain(files).chain(others) {
             names.extend(Field::parse(key, source)?.names());
         }
         Ok(names)
     }
 
-    pub fn new(config: &Config, table: &Table) -> Result<Self> {
+    /// `in_prompt` are the columns that the prompt names.
+    pub fn new(config: &Config, table: &Table, in_prompt: &[String]) -> Result<Self> {
         let data = &config.data;
         let missing = |key: &str, name: &str| {
             Error::input(format!(
@@ -80,8 +86,18 @@ impl Columns {
             sources => sources.iter().map(|source| field("label", source)).collect::<Result<_>>()?,
         };
         let input = match &data.input {
-            Some(source) => field("input", source)?,
-            None => field("input", default_input(table, &Self::wanted(config)?)?)?,
+            Some(source) if find_name(data.files.iter(), source).is_none() => field("input", source)?,
+            None if data.files.is_empty() => {
+                let taken = Self::wanted(config)?;
+                let named = in_prompt.iter().find(|name| find_name(taken.iter(), name).is_none());
+                field("input", default_input(table, &taken).or_else(|error| named.ok_or(error))?)?
+            }
+            _ => field(
+                "input",
+                usual_input(table)
+                    .filter(|name| find_name(data.files.iter(), name).is_none())
+                    .map_or(NO_TEXT, String::as_str),
+            )?,
         };
         for label in &labels {
             let Field::Path(label) = label else { continue };
@@ -96,6 +112,7 @@ impl Columns {
         }
         Ok(Self {
             input,
+            files: data.files.iter().map(|source| path("files", source)).collect::<Result<_>>()?,
             labels,
             form: label::Form::new(config)?,
             id: optional("id", &data.id)?,
@@ -173,13 +190,15 @@ fn listed(columns: &[String]) -> String {
     text::line(&columns.join(", "), 400)
 }
 
+fn usual_input(table: &Table) -> Option<&String> {
+    ["input", "text", "messages"].iter().find_map(|name| find_name(table.columns.iter(), name))
+}
+
 /// Never all of the other columns: one of them may give the answer away.
 fn default_input<'a>(table: &'a Table, taken: &[String]) -> Result<&'a String> {
     let free = |column: &&String| find_name(taken.iter(), column).is_none() && name_key(column) != "id";
     let others: Vec<&String> = table.columns.iter().filter(free).collect();
-    let usual =
-        || ["input", "text", "messages"].iter().find_map(|name| find_name(table.columns.iter(), name));
-    others.first().copied().filter(|_| others.len() == 1).or_else(usual).ok_or_else(|| {
+    others.first().copied().filter(|_| others.len() == 1).or_else(|| usual_input(table)).ok_or_else(|| {
         Error::input(format!(
             "which column of {} is the input? It has {}",
             table.source.path,

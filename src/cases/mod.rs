@@ -1,5 +1,6 @@
 //! Cases: labelled rows and agent tasks, and the split between training and held-out ones.
 
+pub mod attachment;
 mod census;
 pub mod columns;
 pub mod field;
@@ -13,6 +14,7 @@ mod tests;
 
 use std::{borrow::Cow, collections::HashMap};
 
+use attachment::Attachment;
 pub use census::Census;
 
 use crate::{
@@ -49,12 +51,20 @@ pub struct Row {
     pub messages: Vec<Turn>,
     /// The columns that the prompt names as `{{ column }}`; never the label.
     pub fields: serde_json::Map<String, serde_json::Value>,
+    /// They go with the last message.
+    pub files: Vec<Attachment>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub from_user: bool,
     pub text: String,
+}
+
+impl Turn {
+    pub fn role(&self) -> &'static str {
+        if self.from_user { "user" } else { "assistant" }
+    }
 }
 
 impl Case {
@@ -69,14 +79,40 @@ impl Case {
         }
     }
 
-    /// All that the model is told of the case: the input, after the fields that fill the prompt.
+    /// All that the model is told of the case: the fields that fill the prompt, the files, and the input with its roles.
     pub fn shown(&self) -> String {
-        let fields = match &self.input {
-            Input::Row(row) => Some(&row.fields),
-            Input::Task(_) => None,
+        let Input::Row(row) = &self.input else { return self.text().into() };
+        let input = match &row.messages[..] {
+            [only] => only.text.clone(),
+            turns => turns
+                .iter()
+                .map(|turn| format!("{}: {}", turn.role(), turn.text))
+                .collect::<Vec<_>>()
+                .join("\n\n"),
         };
-        let field = |(name, value)| format!("{name}: {}\n", field::as_text(value));
-        fields.into_iter().flatten().map(field).chain([self.text().into()]).collect()
+        let fields = row.fields.iter().map(|(name, value)| (name, field::as_text(value)));
+        let fields =
+            fields.filter(|(_, value)| *value != input).map(|(name, value)| format!("{name}: {value}"));
+        let files = row.files.iter().map(|file| format!("Attached: {}", file.alias()));
+        let mut lines: Vec<String> = fields.filter(|line| !input.contains(line)).chain(files).collect();
+        lines.extend(Some(input).filter(|input| !input.is_empty()));
+        lines.join("\n")
+    }
+
+    /// The turns as `role` and `content` objects, if there are several.
+    #[allow(dead_code, reason = "commands are not sent it yet")]
+    pub fn conversation(&self) -> Option<serde_json::Value> {
+        let Input::Row(Row { messages, .. }) = &self.input else { return None };
+        let turns =
+            messages.iter().map(|turn| serde_json::json!({ "role": turn.role(), "content": turn.text }));
+        (messages.len() > 1).then(|| turns.collect())
+    }
+
+    pub fn files(&self) -> &[Attachment] {
+        match &self.input {
+            Input::Row(row) => &row.files,
+            Input::Task(_) => &[],
+        }
     }
 
     pub fn task(&self) -> Option<&tasks::Task> {
@@ -102,10 +138,10 @@ impl Cases {
         if project.config.data.tasks.is_some() {
             return Ok(Self::new(tasks::load(project)?, Vec::new(), Census::default()));
         }
-        Self::from_rows(&project.config, &project.layout.always_on(&project.working_harness()?.files))
+        Self::from_rows(&project.config, &project.prompt_text(&project.working_harness()?.files))
     }
 
-    /// The cases of `[data] path`, for a harness with this always-on text.
+    /// The cases of `[data] path`, for a harness whose prompt has this text.
     pub fn from_rows(config: &Config, prompt: &str) -> Result<Self> {
         let path = config.data.path.as_ref().ok_or_else(|| {
             Error::input(format!("{FILE_NAME} names no data"))

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Case, Cases, Census, Input, Row, Turn,
+    attachment::{self, Attachment},
     columns::{Columns, ROWS, conversation, placeholders},
     field::{Field, as_text, find_name, pick},
     label, split_of,
@@ -45,13 +46,14 @@ pub fn load(config: &Config, path: &str, prompt: &str) -> Result<Cases> {
         [(path, false)].into_iter().chain(config.data.holdout_path.as_deref().map(|path| (path, true)));
     for (path, held_out) in files {
         let table = Table::read(&config.root, path, &config.data, &Columns::wanted(config)?)?;
-        let columns = Columns::new(config, &table)?;
         let in_prompt = placeholders(prompt, &table.columns);
+        let columns = Columns::new(config, &table, &in_prompt)?;
+        census.columns.extend(table.columns);
         census.rows += table.rows.len();
         census.sources.push(table.source);
         let records = records(path, table.rows, &columns)?;
         let per_item = columns.group.is_some().then(|| per_item_columns(&records, &columns));
-        let reader = Reader { path, columns, in_prompt, per_item };
+        let reader = Reader { config, path, columns, in_prompt, per_item };
         for mut record in records {
             record.held_out |= held_out;
             drafts.extend(reader.draft(record, &mut census)?);
@@ -133,6 +135,7 @@ fn numbered(values: impl Iterator<Item = Value>) -> Value {
 }
 
 struct Reader<'a> {
+    config: &'a Config,
     path: &'a str,
     columns: Columns,
     in_prompt: Vec<String>,
@@ -154,6 +157,18 @@ impl Reader<'_> {
         merged.into()
     }
 
+    /// The rows of a group may each name the same file.
+    fn files(&self, rows: &mut [Value]) -> Result<Vec<Attachment>, String> {
+        let mut names = Vec::new();
+        for (row, column) in
+            (0..rows.len()).flat_map(|row| self.columns.files.iter().map(move |column| (row, column)))
+        {
+            let new = attachment::names(&column.read(&mut rows[row], false));
+            names.extend(new.into_iter().filter(|name| !names.contains(name)).collect::<Vec<_>>());
+        }
+        names.iter().map(|name| Attachment::open(&self.config.root, self.path, name)).collect()
+    }
+
     fn draft(&self, mut record: Record, census: &mut Census) -> Result<Option<Draft>> {
         let place = format!("{}:{}", self.path, record.line);
         let bad = |cause| bad_row(self.path, record.line, cause);
@@ -161,6 +176,7 @@ impl Reader<'_> {
             census.unlabelled.add(&place);
             return Ok(None);
         };
+        let files = self.files(&mut record.rows).map_err(bad)?;
         let in_column = match (&self.columns.input, &self.per_item) {
             (Field::Path(path), None) => path.read(&mut record.rows[0], false),
             (Field::Path(path), Some(_)) => numbered(record.rows.iter_mut().map(|row| path.read(row, false))),
@@ -190,14 +206,30 @@ impl Reader<'_> {
         let mut fields = pick(&row, &self.in_prompt);
         // A label was taken out of the row, so a placeholder for it finds nothing.
         fields.retain(|name, _| row.as_object().is_some_and(|row| find_name(row.keys(), name).is_some()));
+        let is_unsent = |text: &&str| {
+            files.is_empty()
+                && attachment::is_named(text)
+                && attachment::find(&self.config.root, self.path, text).is_some()
+        };
+        if self.config.executor.is_plain_model()
+            && let Some(name) = parts.iter().filter_map(Value::as_str).find(is_unsent)
+        {
+            return Err(Error::input(format!(
+                "{place}: the model would be sent the name {}, and not that file",
+                text::line(name, 200)
+            ))
+            .hint("name its column under [data] files"));
+        }
+        parts.extend(files.iter().map(|file| file.digest.to_string().into()));
         if parts.iter().chain(fields.values()).all(is_blank) {
             census.without_input.add(&place);
             return Ok(None);
         }
         let identity = Digest::of(parts.iter().chain(fields.values()).map(|part| text::fold(&as_text(part))));
         let turns: Vec<_> = messages.iter().map(|turn| (turn.from_user, &turn.text)).collect();
-        let key = Digest::of_json(&(turns, &fields));
-        let input = Input::Row(Row { messages, fields });
+        let key =
+            files.iter().fold(Digest::of_json(&(turns, &fields)), |key, file| key.with(file.digest.bytes()));
+        let input = Input::Row(Row { messages, fields, files });
         let case = Case {
             id: String::new(),
             key,

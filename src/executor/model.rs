@@ -1,34 +1,61 @@
-//! One model call per case, with the always-on text as the system prompt.
+//! One model call per case, with the harness's messages and functions.
 
-use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::LazyLock};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, hash_map::Entry},
+    rc::Rc,
+};
 
-use regex::Regex;
-use serde_json::{Map, Value};
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
 
 use crate::{
     base::Result,
-    cases::{Case, Input},
+    cases::{
+        Case, Input,
+        attachment::Attachment,
+        field::{Field, find_name},
+    },
     config::Runner,
-    harness::Harness,
-    model::{Account, Message, Model, Reply, Request, System},
+    harness::{
+        Harness,
+        embedded::Speaker,
+        functions::Function,
+        prompt::{self, Fields, Filled},
+    },
+    model::{Account, Message, Model, Reply, Request, System, Tool, Upload},
     record::{Attempt, Digest, Ran},
     services::Services,
 };
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{[^{}\n]+\}\}").expect("the pattern is valid"));
-
 pub struct ModelExecutor {
     services: Rc<Services>,
     model: Model,
-    /// By the harness's digest.
-    prompts: RefCell<HashMap<Digest, Prompt>>,
+    identity: Digest,
+    /// The columns that `[data] input` reads, if it is set.
+    input: Option<Vec<String>>,
+    /// By the harness's digest, each with its system prompt if that is the same for every case.
+    prompts: RefCell<HashMap<Digest, (prompt::Prompt, Option<System>)>>,
 }
 
 impl ModelExecutor {
     pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
+        let project = &services.project;
         let model = services.models.open(runner, Account::Executor)?;
-        Ok(Self { services: services.clone(), model, prompts: RefCell::default() })
+        let input =
+            project.config.data.input.as_ref().map(|source| Field::parse("input", source)).transpose()?;
+        let fixed = prompt::Prompt::fixed_values(project)?;
+        Ok(Self {
+            services: services.clone(),
+            identity: if fixed.is_empty() {
+                model.identity()
+            } else {
+                Digest::of_json(&(model.identity(), fixed))
+            },
+            model,
+            input: input.map(|input| input.names()),
+            prompts: RefCell::default(),
+        })
     }
 
     pub fn name(&self) -> String {
@@ -36,7 +63,7 @@ impl ModelExecutor {
     }
 
     pub fn identity(&self) -> Digest {
-        self.model.identity()
+        self.identity
     }
 
     pub fn ceiling(&self) -> usize {
@@ -44,84 +71,101 @@ impl ModelExecutor {
     }
 
     pub fn preview(&self, harness: &Harness, case: &Case) -> String {
-        self.model.preview(&self.request(harness, case))
+        self.outline(harness, case).map_or_else(|error| error.message, |request| self.model.preview(&request))
     }
 
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
-        self.model.cached(&self.request(harness, case), &trial.to_string()).map(attempt)
+        self.model.cached(&self.outline(harness, case).ok()?, &trial.to_string()).map(attempt)
     }
 
     pub async fn run(&self, harness: &Harness, case: &Case, trial: u32) -> Result<Ran<Attempt>> {
-        Ok(match self.model.ask(&self.request(harness, case), &trial.to_string()).await? {
+        let files = try_join_all(case.files().iter().map(Attachment::upload)).await?;
+        Ok(match self.model.ask(&self.request(harness, case, files)?, &trial.to_string()).await? {
             Ran::Done(reply) => Ran::Done(attempt(reply)),
             Ran::Unavailable(reason) => Ran::Unavailable(reason),
         })
     }
 
-    fn request(&self, harness: &Harness, case: &Case) -> Request {
+    /// The request without the content of its files.
+    fn outline(&self, harness: &Harness, case: &Case) -> Result<Request> {
+        self.request(harness, case, case.files().iter().map(Attachment::outline).collect())
+    }
+
+    fn request(&self, harness: &Harness, case: &Case, files: Vec<Upload>) -> Result<Request> {
         let mut prompts = self.prompts.borrow_mut();
-        let always_on = || Prompt::new(&self.services.project.layout.always_on(&harness.files));
-        let prompt = prompts.entry(harness.digest).or_insert_with(always_on);
-        let Input::Row(row) = &case.input else { return Request::new(&prompt.system, &case.text()) };
-        let turns = row.messages.iter().map(|turn| match turn.from_user {
-            true => Message::User(turn.text.clone()),
-            false => Message::assistant(&turn.text),
-        });
-        Request::with_messages(&prompt.filled(&row.fields), turns.collect())
-    }
-}
-
-fn attempt(reply: Reply) -> Attempt {
-    let Reply { text, reasoning, failure, detail, usage, seconds, model, .. } = reply;
-    Attempt { reply: text, reasoning, failure, detail, usage, seconds, model, ..Attempt::default() }
-}
-
-/// A prompt is full of braces that are no template, so only `{{ name }}` with a field's name is filled.
-pub(super) struct Prompt {
-    system: System,
-    placeholders: Vec<Range<usize>>,
-}
-
-impl Prompt {
-    pub(super) fn new(text: &str) -> Self {
-        let found =
-            text.contains("{{").then(|| PLACEHOLDER.find_iter(text).map(|found| found.range()).collect());
-        Self { system: System::new(text), placeholders: found.unwrap_or_default() }
-    }
-
-    pub(super) fn filled(&self, fields: &Map<String, Value>) -> System {
-        let (text, mut filled, mut done) = (self.system.text(), String::new(), 0);
-        for range in &self.placeholders {
-            let Some(value) = field(fields, text[range.start + 2..range.end - 2].trim()) else { continue };
-            filled += &text[done..range.start];
-            match value {
-                Value::String(value) => filled += value,
-                Value::Null => {}
-                other => filled += &other.to_string(),
+        let (prompt, shared) = match prompts.entry(harness.digest) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert((prompt::Prompt::new(&self.services.project, &harness.files)?, None))
             }
-            done = range.end;
-        }
-        if done == 0 { self.system.clone() } else { System::once(&(filled + &text[done..])) }
+        };
+        let (none, text) = (Fields::new(), case.text());
+        let (fields, own) = match &case.input {
+            Input::Row(row) => {
+                (&row.fields, row.messages.iter().map(|turn| (turn.from_user, turn.text.as_str())).collect())
+            }
+            Input::Task(_) => (&none, vec![(true, &*text)]),
+        };
+        let is_field = |name: &String| find_name(fields.keys(), name).is_some();
+        let is_in_fields = self.input.as_ref().map_or(!fields.is_empty(), |names| names.iter().all(is_field));
+        let Filled { system, varies, turns, holds_input } =
+            prompt.fill(fields, (!is_in_fields && !text.is_empty()).then_some(&*text))?;
+        let system = match varies {
+            true => System::once(&system),
+            false => shared.get_or_insert_with(|| System::new(&system)).clone(),
+        };
+        let turns = turns.iter().map(|(speaker, text)| (*speaker == Speaker::User, text.as_str()));
+        let turns = turns.chain(
+            own.into_iter().filter(|(_, text)| !holds_input && (files.is_empty() || !text.is_empty())),
+        );
+        let messages =
+            turns.map(
+                |(from_user, text)| {
+                    if from_user { Message::User(text.into()) } else { Message::assistant(text) }
+                },
+            );
+        let mut messages: Vec<Message> = messages.collect();
+        let last = messages.len() - usize::from(matches!(messages.last(), Some(Message::User(_))));
+        messages.splice(last..last, files.into_iter().map(Message::File));
+        let tools =
+            prompt.functions.iter().cloned().map(|Function { name, description, parameters, strict }| Tool {
+                name,
+                description,
+                parameters,
+                strict,
+            });
+        Ok(Request {
+            tools: tools.collect(),
+            ends_at_call: true,
+            ..Request::with_messages(&system, messages)
+        })
     }
 }
 
-/// A field by its name, or a nested one by its dotted path.
-fn field<'a>(fields: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
-    fields.get(name).or_else(|| {
-        let (outer, inner) = name.split_once('.')?;
-        field(fields.get(outer)?.as_object()?, inner)
-    })
+/// Where the model called functions, the calls are its reply.
+fn attempt(reply: Reply) -> Attempt {
+    let Reply { text, reasoning, calls, failure, detail, usage, seconds, model, .. } = reply;
+    let mut calls: Vec<Value> =
+        calls.iter().map(|call| json!({ "name": call.name, "arguments": call.arguments })).collect();
+    let (reply, reasoning) = match calls.len() {
+        0 => (text, reasoning),
+        count => {
+            let calls = if count == 1 { calls.remove(0) } else { calls.into() };
+            (calls.to_string(), reasoning.or(Some(text).filter(|text| !text.is_empty())))
+        }
+    };
+    Attempt { reply, reasoning, failure, detail, usage, seconds, model, ..Attempt::default() }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// An agent's instructions, in which only `{{ name }}` is filled.
+pub(super) struct Prompt<'a>(&'a str);
 
-    #[test]
-    fn fills_only_the_fields_and_only_once() {
-        let fields = serde_json::json!({ "城市": "{{ n }}", "n": 2, "user": { "plan": "pro" } });
-        let prompt = Prompt::new(r#"{{城市}} {{ n }} {{ user.plan }} {{ other }} {% if %} {{"a": 1}}"#);
-        let filled = prompt.filled(fields.as_object().unwrap());
-        assert_eq!(filled.text(), r#"{{ n }} 2 pro {{ other }} {% if %} {{"a": 1}}"#);
+impl<'a> Prompt<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    pub(super) fn filled(&self, fields: &Fields) -> System {
+        System::once(&prompt::fill_plain(self.0, fields))
     }
 }

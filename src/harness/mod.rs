@@ -3,13 +3,11 @@
 mod code;
 pub mod diff;
 pub mod embedded;
-#[allow(dead_code, reason = "the executor does not use all of it yet")]
 pub mod functions;
 mod hosts;
 mod layout;
 pub mod merge;
 mod project;
-#[allow(dead_code, reason = "the executor does not use all of it yet")]
 pub mod prompt;
 pub mod sections;
 mod strays;

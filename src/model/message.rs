@@ -89,7 +89,6 @@ impl Request {
 pub enum Message {
     User(String),
     /// An image or a PDF from the user. It shares a turn with the user's text beside it.
-    #[expect(dead_code, reason = "no executor sends files yet")]
     File(Upload),
     Assistant {
         text: String,

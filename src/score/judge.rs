@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::{outside::Opinion, reply};
 use crate::{
     base::{Error, Result, template, text},
-    cases::Case,
-    model::{Account, Model, Request, System},
+    cases::{Case, attachment::Attachment},
+    model::{Account, Message, Model, Request, System},
     record::{Attempt, Digest, Ran},
     services::Services,
 };
@@ -70,7 +70,7 @@ impl Judge {
         let read = |value: &Value| {
             Opinion::read(&json!({ key: value.get(key)?, "feedback": value["feedback"] })).ok()
         };
-        self.question(template::render("grade.md", GRADE, values)?, read).await
+        self.question_about(template::render("grade.md", GRADE, values)?, case.files(), read).await
     }
 
     /// 1 if `attempt` wins more of the two orders than it loses, 0 if fewer, else 0.5; and the judge's reasons.
@@ -85,7 +85,7 @@ impl Judge {
             return Ok(Ran::Done((0.5, None)));
         }
         let order = async |first: &str, second: &str| {
-            let values = json!({ "rubric": self.rubric, "task": quoted(&case.text()), "first": first, "second": second });
+            let values = json!({ "rubric": self.rubric, "task": quoted(&case.shown()), "first": first, "second": second });
             let read = |value: &Value| {
                 let place = ["b", "tie", "a"]
                     .iter()
@@ -111,9 +111,18 @@ impl Judge {
         question: String,
         read: impl Fn(&Value) -> Option<T>,
     ) -> Result<Ran<T>> {
+        self.question_about(question, &[], read).await
+    }
+
+    async fn question_about<T>(
+        &self,
+        question: String,
+        files: &[Attachment],
+        read: impl Fn(&Value) -> Option<T>,
+    ) -> Result<Ran<T>> {
         let mut said = String::new();
         for attempt in 0..TRIES {
-            said = match self.say(&question, &format!("judge {attempt}")).await? {
+            said = match self.say(&question, files, &format!("judge {attempt}")).await? {
                 Ran::Done(said) => said,
                 Ran::Unavailable(why) => return Ok(Ran::Unavailable(format!("the judge: {why}"))),
             };
@@ -125,10 +134,14 @@ impl Judge {
         Ok(Ran::Unavailable(format!("the judge gave no verdict: {}", text::line(&said, 200))))
     }
 
-    async fn say(&self, question: &str, salt: &str) -> Result<Ran<String>> {
+    async fn say(&self, question: &str, files: &[Attachment], salt: &str) -> Result<Ran<String>> {
         match (&self.model, &self.ask) {
             (Some(model), _) => {
-                let request = Request::new(&System::new("You are a careful and impartial judge."), question);
+                let mut request =
+                    Request::new(&System::new("You are a careful and impartial judge."), question);
+                for (at, file) in files.iter().enumerate() {
+                    request.messages.insert(at, Message::File(file.upload().await?));
+                }
                 Ok(match model.ask(&request, salt).await? {
                     Ran::Done(reply) => Ran::Done(reply.text),
                     Ran::Unavailable(why) => Ran::Unavailable(why),

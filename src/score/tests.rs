@@ -24,7 +24,7 @@ impl Set {
             id: number.to_string(),
             key: Digest::of([number.to_le_bytes()]),
             split: Split::Holdout,
-            input: Input::Row(Row { messages: Vec::new(), fields: Default::default() }),
+            input: Input::Row(Row { messages: Vec::new(), fields: Default::default(), files: Vec::new() }),
             expected: labels.split('+').map(Into::into).collect(),
             must_pass: false,
         };

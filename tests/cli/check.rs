@@ -15,7 +15,7 @@ fn it_shows_the_data_and_one_call() {
         output.replace(&project.mock.url(), "URL").replace(project.outside("").to_str().unwrap(), "");
     insta::assert_snapshot!(output);
     project.harness(&["check", "--no-call"]).exits(0);
-    assert_eq!(project.mock.requests().len(), 1);
+    assert_eq!(project.mock.requests().len(), 5);
 }
 
 #[test]
@@ -36,6 +36,20 @@ fn it_tries_the_endpoint_and_the_parser() {
     assert_ne!(refusing.harness(&["check"]).says("bad key").status, 0);
     let project = Labelling::new();
     project.set("score", "answer", "").harness(&["check"]).exits(0).says("after a repair").says("$.label");
+}
+
+#[test]
+fn it_is_ready_only_when_the_replies_can_be_scored() {
+    let mumbling = |every: usize| {
+        Labelling::with(Repo::new(), move |request| match request.number % every {
+            0 => Response::text("Hard to say."),
+            _ => Labelling::answer(request),
+        })
+    };
+    let never = mumbling(1).harness(&["check"]).exits(2).says("5 of 5 replies cannot be scored");
+    let once = mumbling(5).harness(&["check"]).exits(0).says("Hard to say.").says("Tried 5 cases: 4 scored");
+    let unasked = mumbling(1).harness(&["check", "--no-call"]).exits(0);
+    assert!([never, once, unasked].iter().all(|output| !output.stdout.contains("Ready")));
 }
 
 #[test]

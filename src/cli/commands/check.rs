@@ -2,11 +2,11 @@ use crate::{
     base::{Error, Result, text},
     cli::Ui,
     services::Services,
-    setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts},
+    setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts, Tried},
     validate::{self, Findings},
 };
 
-/// Check the config, the data and the harness, and try one case
+/// Check the config, the data and the harness, and try five cases
 ///
 /// With --staged or a revision, only the rules are checked, and no model is called.
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         );
     }
     let report = Report::new(&Services::new(project, ui.progress.clone())?, !args.no_call).await?;
-    ui.show(&report, || describe(&report));
+    ui.show(&report, || describe(&report, !args.no_call));
     let problems = text::count(report.problems.len() + report.violations.len(), "problem");
     let first = report.problems.first().map(|first| format!(": {}", text::line(&first.problem, 200)));
     let message = format!("{problems} to fix{}", first.unwrap_or_default());
@@ -53,7 +53,7 @@ fn judge(ui: &Ui, what: &str, findings: Findings) -> Result<()> {
     findings.require(what)
 }
 
-fn describe(report: &Report) -> String {
+fn describe(report: &Report, is_live: bool) -> String {
     let mut facts: Vec<(&str, String)> = Vec::new();
     if let Some(harness) = &report.harness {
         let files = text::count(harness.files, "file");
@@ -74,10 +74,21 @@ fn describe(report: &Report) -> String {
     let problems = report.problems.iter().map(|problem| listed("problem", problem));
     let findings: Vec<String> =
         warnings.chain(report.violations.iter().map(ToString::to_string)).chain(problems).collect();
-    let ready = if report.failed.is_none() { "Ready for `git harness run`." } else { "" };
+    let ready = match (report.failed, &report.tried) {
+        (Some(_), _) => "",
+        (None, Some(tried)) if tried.scored < tried.cases => {
+            "`git harness run` will count such replies as wrong."
+        }
+        (None, None) if !is_live => "Nothing is wrong so far. Without --no-call, a few cases are tried.",
+        (None, _) => "Ready for `git harness run`.",
+    };
+    let tried = |Tried { cases, scored, right }: &Tried| {
+        format!("Tried {}: {scored} scored, {right} right.", text::count(*cases, "case"))
+    };
     let parts = [
         facts.join("\n"),
         report.sample.as_ref().map(sample).unwrap_or_default(),
+        report.tried.as_ref().map(tried).unwrap_or_default(),
         findings.join("\n"),
         ready.into(),
     ];

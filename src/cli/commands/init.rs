@@ -41,7 +41,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     fs::write(&path, draft.to_string()).at(&path)?;
     let ci = args.ci.then(|| workflow(ui, args.force)).transpose()?.map(|(_, text)| text).unwrap_or_default();
     let next = match args.given.data {
-        Some(_) => "`git harness check` tries one case, and `git harness run` runs a round",
+        Some(_) => "`git harness check` tries a few cases, and `git harness run` runs a round",
         None => {
             "`git harness tasks add --commit SHA --test CMD` makes a task of a past fix; then `git harness run`"
         }

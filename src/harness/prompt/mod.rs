@@ -177,3 +177,9 @@ pub fn format_fields(text: &str) -> Option<Vec<&str>> {
     let fields = embedded::Filling::Braces.fields(text)?;
     Some(fields.into_iter().map(|field| &text[field.start + 1..field.end - 1]).collect())
 }
+
+/// The text of a plain file, with each `{{ name }}` filled that is one of `fields`.
+pub fn fill_plain(text: &str, fields: &Fields) -> String {
+    let messages = Template::plain(text).fill(Speaker::System, fields);
+    messages.into_iter().flatten().map(|(_, text)| text).collect()
+}

@@ -1,8 +1,8 @@
-//! Whether the executor and the editor can be called, and one real call.
+//! Whether the executor and the editor can be called, and a few real calls.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::HashMap, rc::Rc, time::Duration};
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::try_join_all};
 use serde::Serialize;
 
 use super::Report;
@@ -34,50 +34,97 @@ pub struct Sample {
     pub feedback: Option<String>,
 }
 
+/// How the cases that were tried came out.
+#[derive(Default, Serialize)]
+pub struct Tried {
+    pub cases: usize,
+    /// Those whose reply could be read and scored.
+    pub scored: usize,
+    pub right: usize,
+}
+
+/// Enough to tell a setting that fits no reply from a model that slips now and then.
+const TRIED_CASES: usize = 5;
+
+/// The same few training cases each time, with as many different labels as there are.
+fn picked(bench: &Bench) -> Vec<&Case> {
+    let mut training: Vec<&Case> = bench.cases.all.iter().filter(|case| case.split == Split::Train).collect();
+    training.sort_by_key(|case| case.key);
+    let mut seen = HashMap::<&[String], usize>::new();
+    let mut ranked: Vec<_> = training
+        .into_iter()
+        .map(|case| (*seen.entry(&case.expected).and_modify(|times| *times += 1).or_default(), case))
+        .collect();
+    ranked.sort_by_key(|(times, _)| *times);
+    ranked.into_iter().take(TRIED_CASES).map(|(_, case)| case).collect()
+}
+
 impl Report {
-    pub(super) async fn try_one(&mut self, bench: &Bench, harness: &Harness, call: bool) -> Result<()> {
-        let training = bench.cases.all.iter().filter(|case| case.split == Split::Train);
-        let Some(case) = training.min_by_key(|case| case.key) else { return Ok(()) };
-        let request = bench.executor.preview(harness, case)?;
-        let sample =
-            Sample { case: case.id.clone(), request, labels: case.expected.clone(), ..Sample::default() };
-        let sample = self.sample.insert(sample);
+    pub(super) async fn try_cases(&mut self, bench: &Bench, harness: &Harness, call: bool) -> Result<()> {
+        let cases = picked(bench);
+        let sample = |case: &Case| {
+            let request = bench.executor.preview(harness, case)?;
+            Ok::<_, Error>(Sample {
+                case: case.id.clone(),
+                request,
+                labels: case.expected.clone(),
+                ..Sample::default()
+            })
+        };
+        let Some(first) = cases.first() else { return Ok(()) };
+        self.sample = Some(sample(first)?);
         // A task can take an agent an hour.
-        if !call || case.task().is_some() {
+        if !call || first.task().is_some() {
             return Ok(());
         }
-        let unavailable = |why| {
+        let done = |why| {
             Error::stopped(why).hint("check that the service is up and that the config names it rightly")
         };
         // Never from the cache: the point is to see that the key and the endpoint work now.
-        let attempt = match bench.executor.run(harness, vec![(case, CHECK_TRIAL)]).try_next().await? {
-            Some((_, Ran::Done(attempt))) => attempt,
-            Some((_, Ran::Unavailable(why))) => return Err(unavailable(why)),
-            None => return Ok(()),
-        };
-        sample.reply = Some(attempt.reply.clone());
-        let grade = match bench.scorer.grade(case, &attempt, None).await? {
-            Ran::Done(grade) => grade,
-            Ran::Unavailable(why) => return Err(unavailable(why)),
-        };
-        let Grade { answers, failure, repaired, score, feedback, .. } = grade;
-        (sample.answers, sample.failure, sample.repaired, sample.score, sample.feedback) =
-            (answers, failure, repaired, Some(score), feedback);
-        match failure {
-            Some(Failure::Crashed) => {
-                let detail = attempt.detail.unwrap_or_default();
-                self.fail(
-                    Error::input(format!("the executor crashed: {detail}"))
-                        .hint("run its command by hand on this input"),
-                );
+        let jobs = cases.iter().map(|&case| (case, CHECK_TRIAL)).collect();
+        let mut attempts: Vec<_> = bench.executor.run(harness, jobs).try_collect().await?;
+        attempts.sort_by_key(|(at, _)| *at);
+        let cases = &cases;
+        let graded = attempts.into_iter().map(|(at, ran)| async move {
+            let attempt = match ran {
+                Ran::Done(attempt) => attempt,
+                Ran::Unavailable(why) => return Err(done(why)),
+            };
+            match bench.scorer.grade(cases[at], &attempt, None).await? {
+                Ran::Done(grade) => Ok((cases[at], attempt, grade)),
+                Ran::Unavailable(why) => Err(done(why)),
             }
-            Some(failure) => self.warn(
-                format!("the reply is unparsed: {}", failure.describe()),
-                remedy(failure, &attempt.reply, case),
+        });
+        let graded = try_join_all(graded).await?;
+        let count = |counts: fn(&Grade) -> bool| graded.iter().filter(|(.., grade)| counts(grade)).count();
+        let (scored, right) = (count(|grade| grade.failure.is_none()), count(|grade| grade.score >= 1.0));
+        let (tried, has_points) = (graded.len(), count(|grade| grade.score > 0.0) > 0);
+        self.tried = Some(Tried { cases: tried, scored, right });
+        let worst = graded
+            .into_iter()
+            .min_by_key(|(.., grade)| (grade.failure != Some(Failure::Crashed), grade.failure.is_none()));
+        let Some((case, attempt, Grade { answers, failure, repaired, score, feedback, .. })) = worst else {
+            return Ok(());
+        };
+        let (reply, score) = (Some(attempt.reply.clone()), Some(score));
+        self.sample = Some(Sample { reply, answers, failure, repaired, score, feedback, ..sample(case)? });
+        match failure {
+            Some(Failure::Crashed) => self.fail(
+                Error::input(format!("the executor crashed: {}", attempt.detail.unwrap_or_default()))
+                    .hint("run its command by hand on this input"),
             ),
+            Some(failure) => {
+                let problem = format!("{} of {tried} replies cannot be scored: {}", tried - scored, failure.describe());
+                let fix = remedy(failure, &attempt.reply, case);
+                if scored * 2 < tried { self.fail(Error::input(problem).hint(fix)) } else { self.warn(problem, fix) }
+            }
             None if repaired && attempt.reply.starts_with('{') && !bench.scorer.names_answer() => self.warn(
                 "the reply is JSON, and counts as repaired since the config names no path to the answer",
                 r#"set [score] answer, such as "$.label""#,
+            ),
+            None if !has_points && tried == TRIED_CASES => self.warn(
+                format!("all {tried} replies scored 0"),
+                "if a person would take them as right, correct [score] answer or pattern, or judge them by a rubric",
             ),
             None => {}
         }

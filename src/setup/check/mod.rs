@@ -4,8 +4,8 @@ mod calls;
 
 use std::rc::Rc;
 
-pub use calls::Sample;
 use calls::could_start;
+pub use calls::{Sample, Tried};
 use serde::Serialize;
 
 use crate::{
@@ -31,6 +31,7 @@ pub struct Report {
     pub executor: Option<String>,
     pub editor: Option<String>,
     pub sample: Option<Sample>,
+    pub tried: Option<Tried>,
     pub violations: Vec<Violation>,
     /// What would stop a round.
     pub problems: Vec<Problem>,
@@ -89,7 +90,7 @@ pub fn class_summary(cases: &Cases) -> Option<String> {
 }
 
 impl Report {
-    /// With `call`, one row is really run.
+    /// With `call`, a few rows are really run.
     pub async fn new(services: &Rc<Services>, call: bool) -> Result<Self> {
         let (project, mut report) = (&services.project, Self::default());
         let harness = project.working_harness()?;
@@ -112,7 +113,7 @@ impl Report {
         report.check_power(services, &cases, &scorer);
         if executor.is_some() {
             let bench = Bench::with(services, cases, &project.config.executor)?;
-            let tried = report.try_one(&bench, &harness, call).await;
+            let tried = report.try_cases(&bench, &harness, call).await;
             report.note(tried);
         }
         Ok(report)
@@ -309,7 +310,11 @@ impl Report {
                 ),
                 fix,
             );
-        } else if scorer.objective().needs_positive() && positives < fewest && !held_out.is_empty() {
+        } else if scorer.objective().needs_positive()
+            && !scorer.positive().is_empty()
+            && positives < fewest
+            && !held_out.is_empty()
+        {
             self.warn(format!("only {positives} of the held-out cases hold a positive label, too few to prove a gain in recall"), fix);
         }
         // A win is worth half a point of preference more than a tie.
