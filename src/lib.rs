@@ -12,6 +12,7 @@ mod editor;
 mod executor;
 mod explain;
 mod forge;
+mod gc;
 mod git;
 mod harness;
 mod history;

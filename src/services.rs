@@ -18,13 +18,18 @@ pub struct Services {
 impl Services {
     /// Cheap: neither the cache nor the network is touched until it is needed.
     pub fn new(project: Project, progress: Rc<dyn Progress>) -> Result<Rc<Self>> {
-        let models = Models::new(&project.config, &project.repo.state_dir(), progress.clone());
-        Ok(Rc::new(Self { project, models, progress }))
+        project.repo.undo_broken_move()?;
+        Ok(Self::of(project, progress))
     }
 
     /// For a command that only looks. It has no budget, so no model is called and no command of the config runs.
     pub fn looking(mut project: Project, progress: Rc<dyn Progress>) -> Result<Rc<Self>> {
         project.config.budget = BudgetConfig { calls: Some(0), ..BudgetConfig::default() };
-        Self::new(project, progress)
+        Ok(Self::of(project, progress))
+    }
+
+    fn of(project: Project, progress: Rc<dyn Progress>) -> Rc<Self> {
+        let models = Models::new(&project.config, &project.repo.state_dir(), progress.clone());
+        Rc::new(Self { project, models, progress })
     }
 }

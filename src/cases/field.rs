@@ -123,6 +123,7 @@ pub struct Template {
 impl Template {
     fn parse(key: &'static str, source: &str) -> Result<Self> {
         let invalid = |error| Error::input(format!("[data] {key}: {error}")).hint("correct the template");
+        template::require_small(&format!("[data] {key}"), source)?;
         let mut environment = template::environment();
         environment.set_formatter(|out, state, value| match value.kind() {
             ValueKind::None => Ok(()),

@@ -102,7 +102,7 @@ impl Ui {
 
 fn safe_json(value: &impl Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("our types have string keys");
-    let mut keys = secrets::find(&json);
+    let mut keys = secrets::find_to_hide(&json);
     // A password of digits may be found inside a figure, where a mark would break the JSON.
     keys.retain(|key| json[key.clone()].parse::<f64>().is_err());
     let mut safe = String::with_capacity(json.len());

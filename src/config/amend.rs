@@ -27,7 +27,12 @@ pub fn with_plugins(text: &str, paths: &[&str]) -> Result<String> {
             Value::Array(list) => list,
             one => Array::from_iter([one.decorated("", "")]),
         };
-        paths.iter().for_each(|&path| list.push(path));
+        if let Some(first) =
+            list.get_mut(0).filter(|first| first.decor().prefix().is_none_or(|it| it.as_str() == Some("")))
+        {
+            first.decor_mut().set_prefix(" ");
+        }
+        paths.iter().enumerate().for_each(|(at, &path)| list.insert_formatted(at, path.into()));
         *list.decor_mut() = comment;
         *plugins = Item::Value(list.into());
     })
@@ -43,9 +48,9 @@ mod tests {
             ("# a\n[harness] # b\nprompt = 'p'\n", "# a\n[harness] # b\nprompt = 'p'\nplugins = [\"n\"]\n"),
             (
                 "\u{FEFF}[harness]\r\nplugins = 'o' # c\r\n",
-                "\u{FEFF}[harness]\r\nplugins = ['o', \"n\"] # c\r\n",
+                "\u{FEFF}[harness]\r\nplugins = [\"n\", 'o'] # c\r\n",
             ),
-            ("[harness]\nplugins = [ # c\n 'o',\n]\n", "[harness]\nplugins = [ # c\n 'o', \"n\",\n]\n"),
+            ("[harness]\nplugins = [ # c\n 'o',\n]\n", "[harness]\nplugins = [\"n\", # c\n 'o',\n]\n"),
             ("harness = { plugins = [] }\n", "harness = { plugins = [\"n\"] }\n"),
             ("harness.prompt = 'p'\n", "harness.prompt = 'p'\nharness.plugins = [\"n\"]\n"),
         ];

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path, rc::Rc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
+
 use super::{Desk, EVIDENCE, Ended, Job};
 use crate::{
     base::{AtPath, Error, Result},
@@ -11,9 +13,8 @@ use crate::{
     services::Services,
 };
 
-/// `EX_TEMPFAIL`: what the program depends on is down.
-const OUTAGE: End = End::Status(75);
-const TRIES: u32 = 3;
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(300)).with_max_times(2);
 const DEFAULT_TIMEOUT: f64 = 1800.0;
 
 pub struct CommandEditor {
@@ -33,7 +34,7 @@ impl CommandEditor {
         Self {
             services: services.clone(),
             sandbox: Sandbox::new(&project.config, &project.repo),
-            name: argv.join(" "),
+            name: process::name(argv, &project.config.root),
             argv: resolved.collect(),
         }
     }
@@ -45,7 +46,7 @@ impl CommandEditor {
     /// The command line, and the content of the files that it names.
     pub fn identity(&self) -> Digest {
         let files = self.argv.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file());
-        Digest::of(files.flat_map(std::fs::read)).with(&self.name)
+        Digest::of(files.flat_map(std::fs::read)).with(self.argv.join(" "))
     }
 
     pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
@@ -61,28 +62,26 @@ impl CommandEditor {
             ..Program::new(&self.argv, &desk.folder)
         };
         program.env.extend(process::key(self.services.project.config.editor.api_key_env.as_deref()));
-        let mut tries = 0;
-        loop {
+        let run = || async {
             let _busy = self.services.models.meter.start(Account::Editor).await?;
             let exit = self.sandbox.run(program.clone()).await?;
-            tries += 1;
-            match exit.end {
-                End::Status(0) => return Ok(Ended::Said { said: exit.stdout, opened: BTreeSet::new() }),
-                OUTAGE if tries == TRIES => {
-                    return Err(Error::stopped(format!(
-                        "the editor reports an outage: it {}",
-                        exit.describe()
-                    ))
-                    .hint("run the same command later to resume"));
-                }
-                OUTAGE => {
-                    // The next try must not find this one's half-made edits.
-                    std::fs::remove_dir_all(&desk.folder).at(&desk.folder)?;
-                    job.files.write(&desk.folder)?;
-                    tokio::time::sleep(Duration::from_millis(300) * tries).await;
-                }
-                _ => return Ok(Ended::Failed(exit.describe())),
+            if exit.end == End::OUTAGE {
+                // The next try must not find this one's half-made edits.
+                std::fs::remove_dir_all(&desk.folder).at(&desk.folder)?;
+                job.files.write(&desk.folder)?;
             }
-        }
+            Ok::<_, Error>(exit)
+        };
+        let ended = || async {
+            match run().await {
+                Ok(exit) if exit.end == End::OUTAGE => Err(exit.describe()),
+                Ok(exit) if !exit.succeeded() => Ok(Ok(Ended::Failed(exit.describe()))),
+                other => Ok(other.map(|exit| Ended::Said { said: exit.stdout, opened: BTreeSet::new() })),
+            }
+        };
+        ended.retry(RETRIES).await.map_err(|ending| {
+            Error::stopped(format!("the editor reports an outage: it {ending}"))
+                .hint("run the same command later to resume")
+        })?
     }
 }

@@ -115,6 +115,16 @@ impl Editor {
 
     /// A job that was done before is answered from the cache. An outage stops the run.
     pub async fn run(&self, job: Job<'_>) -> Result<Edited> {
+        // Replies and deliverables are scored whole, so they may still hold a key.
+        let without_keys = |(path, file): (&String, &File)| {
+            (
+                path.clone(),
+                file.as_str().map_or(file.clone(), |text| file.with(secrets::redact(text).as_bytes())),
+            )
+        };
+        let (mission, evidence) =
+            (secrets::redact(job.mission), job.evidence.iter().map(without_keys).collect());
+        let job = Job { mission: &mission, evidence: &evidence, ..job };
         let digests = [self.identity(), job.files.digest(), job.evidence.digest()];
         let key = Digest::of_json(&(digests, job.role, job.mission, job.salt));
         let cache = &self.services.models.cache;

@@ -2,10 +2,8 @@
 
 mod agent;
 mod command;
-mod command_batch;
 pub mod harbor;
 mod model;
-mod prune;
 mod store;
 pub mod verifier;
 pub mod workspace;
@@ -20,13 +18,12 @@ use futures_util::{
 };
 use harbor::HarborExecutor;
 use model::ModelExecutor;
-pub use prune::prune;
 
 use crate::{
     base::{Error, Result},
     cases::Case,
     config::{FILE_NAME, Runner},
-    harness::Harness,
+    harness::{Harness, Project},
     record::{Attempt, Digest, Ran},
     services::Services,
 };
@@ -46,6 +43,7 @@ pub enum Executor {
 
 impl Executor {
     pub fn new(services: &Rc<Services>, runner: &Runner) -> Result<Self> {
+        require_unfiltered(&services.project)?;
         if let Some(harbor) = &runner.harbor {
             return Ok(Self::Harbor(Box::new(HarborExecutor::new(services, runner, harbor))));
         }
@@ -110,6 +108,20 @@ impl Executor {
                 each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))
             }
         }
+    }
+}
+
+/// Versions are read from git's objects and written to them, where such a file is a pointer or ciphertext.
+fn require_unfiltered(project: &Project) -> Result<()> {
+    match project.repo.filtered(project.working_harness()?.files.keys())? {
+        None => Ok(()),
+        Some((path, filter)) => Err(Error::input(format!(
+            "{path} is stored through the git filter `{filter}`, so git does not hold its content"
+        ))
+        .hint(format!(
+            "add the line `{path} -filter` to .gitattributes, run `git add --renormalize .` and commit; or take it \
+             out of [harness]"
+        ))),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, sync::LazyLock, time::Duration}
 use regex::Regex;
 use walkdir::WalkDir;
 
-use super::{command::OUTAGE, workspace::copy};
+use super::workspace::copy;
 use crate::{
     base::{AtPath, Result, secrets, text},
     cases::tasks::{Task, Tests, Verifier, relocate},
@@ -97,7 +97,7 @@ fn reward(exit: &Exit, logs: &Path, owes_reward: bool) -> Result<f64, String> {
     static NOT_INSTALLED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m): ([^/\s:]+): (command )?not found$").expect("a valid pattern"));
     let status = match exit.end {
-        OUTAGE => return Err("reported an outage".into()),
+        End::OUTAGE => return Err("reported an outage".into()),
         End::Status(status) => status,
         End::Timeout => return Err("timed out".into()),
         _ => return Err("was killed, or printed too much".into()),

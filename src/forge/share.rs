@@ -1,7 +1,11 @@
 //! Candidates and notes, to and from a remote. Nothing is forced, so neither side loses anything.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use serde::Serialize;
 
 use crate::{
@@ -11,8 +15,9 @@ use crate::{
     library::WAITING,
 };
 
-/// How often a push is tried while others keep pushing first.
-const ATTEMPTS: usize = 20;
+/// While others keep pushing first.
+const RETRIES: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(20).with_jitter();
 
 pub struct Share<'a> {
     pub(super) history: &'a History<'a>,
@@ -130,20 +135,25 @@ impl<'a> Share<'a> {
             Ok(sent)
         };
         let state = || -> Result<_> { Ok((self.branches()?, self.remote.reference(NOTES_REF)?)) };
-        let (mut all, mut attempt) = (Sent::default(), 1);
-        loop {
-            let (sent, before) = (with_notes()?, state()?);
-            let pushed = self.remote.push(&sent.refs);
+        let mut all = Sent::default();
+        // The inner error is one that another try cannot mend.
+        let push = || {
+            let (sent, before) = match with_notes().and_then(|sent| Ok((sent, state()?))) {
+                Ok(planned) => planned,
+                Err(error) => return Ok(Err(error)),
+            };
             // A refused push may have moved some of its refs.
+            all.refs.retain(|name, tip| self.remote.reference(name).is_ok_and(|there| there == Some(*tip)));
+            let pushed = self.remote.push(&sent.refs);
             all.refs.extend(sent.refs);
             all.renamed.extend(sent.renamed);
-            let Err(error) = pushed else { return Ok(all) };
-            if attempt == ATTEMPTS || self.fetch().is_err() || state()? == before {
-                return Err(self.blocked().unwrap_or(error));
+            match pushed {
+                Err(error) if self.fetch().and_then(|_| state()).is_ok_and(|now| now != before) => Err(error),
+                ended => Ok(ended),
             }
-            all.refs.retain(|name, tip| self.remote.reference(name).is_ok_and(|there| there == Some(*tip)));
-            attempt += 1;
-        }
+        };
+        push.retry(RETRIES).call().flatten().map_err(|error| self.blocked().unwrap_or(error))?;
+        Ok(all)
     }
 
     fn blocked(&self) -> Option<Error> {

@@ -2,7 +2,9 @@
 //! working tree, the index, refs, signing or the network.
 
 mod export;
+mod fast_forward;
 mod hook;
+mod listing;
 mod notes;
 mod program;
 mod remote;
@@ -17,6 +19,7 @@ use std::{
 
 pub use export::{export, start_history};
 pub use hook::Hook;
+pub use listing::Listing;
 pub use notes::NOTES_REF;
 pub use program::git;
 pub use remote::Remote;

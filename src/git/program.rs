@@ -24,7 +24,8 @@ pub(super) fn succeeded(args: &[&str], output: Output) -> Result<Vec<u8>> {
         return Ok(output.stdout);
     }
     let said = String::from_utf8_lossy(&output.stderr);
-    let message = format!("`git {}` failed: {}", args[0], said.trim());
+    let command = args.iter().find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or(&"");
+    let message = format!("`git {command}` failed: {}", said.trim());
     let error = if said.contains("No space left") { Error::stopped(message) } else { Error::input(message) };
     Err(error.hint("fix what git reports, then run the same command again"))
 }
@@ -47,7 +48,7 @@ impl Repo {
 
     /// Runs a command that takes locks. In a process group of its own, and with no pipe to us, it finishes and
     /// releases them even if we are killed.
-    fn run_to_its_end(&self, args: &[&str], stdin: Stdio) -> Result<()> {
+    pub(super) fn run_to_its_end(&self, args: &[&str], stdin: Stdio) -> Result<()> {
         let mut log = tempfile::tempfile().at(std::env::temp_dir())?;
         let mut command = Command::new("git");
         command.current_dir(self.folder()).args(args).stdin(stdin).process_group(0);
@@ -111,13 +112,6 @@ impl Repo {
         })
     }
 
-    /// Moves the checked-out branch forward. Git refuses rather than touch uncommitted or ignored files.
-    pub fn fast_forward(&self, to: Oid) -> Result<()> {
-        let flags =
-            ["--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"];
-        self.run_to_its_end(&[&["merge"], &flags[..], &[&to.to_string()]].concat(), Stdio::null())
-    }
-
     /// Whether any worktree has this branch checked out, by its full name.
     pub fn is_checked_out(&self, name: &str) -> Result<bool> {
         Ok(self.checked_out()?.contains(name))
@@ -167,6 +161,20 @@ impl Repo {
 
     pub fn is_tracked(&self, path: &str) -> bool {
         self.list(&["ls-files"], &[path]).is_ok_and(|tracked| !tracked.is_empty())
+    }
+
+    /// The first of `paths` that git stores through a filter, such as LFS or git-crypt, and that filter's name.
+    pub fn filtered(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Option<(String, String)>> {
+        let args = ["check-attr", "-z", "--stdin", "filter"];
+        let names: String = paths.into_iter().map(|path| format!("{}\0", path.as_ref())).collect();
+        let mut git = Command::new("git");
+        let output = git.current_dir(self.folder()).args(args).stdin(input(&names)?).output().at("git")?;
+        let fields = self::paths(&succeeded(&args, output)?);
+        let is_set = |[_, _, filter]: &&[String; 3]| !["unspecified", "unset", ""].contains(&filter.as_str());
+        Ok(fields.as_chunks().0.iter().find(is_set).map(|[path, _, filter]| (path.clone(), filter.clone())))
     }
 
     /// Like [`Repo::files`], for the working tree: HEAD's files with the uncommitted changes on top.

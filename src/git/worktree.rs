@@ -22,10 +22,8 @@ pub struct Worktree {
 impl Worktree {
     /// Checks `commit` out inside `folder`. The user's untracked files, such as their data, are linked in.
     pub fn new(repo: &Repo, commit: Oid, folder: &Path) -> Result<Self> {
-        let listing = repo.run(&["worktree", "list", "--porcelain"])?;
-        let listed = listing.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
         // A killed process leaves its entry behind.
-        for left in listed.filter(|path| path.ends_with(NAME) && !path.exists()) {
+        for left in repo.worktrees()?.iter().filter(|path| path.ends_with(NAME) && !path.exists()) {
             remove(repo.top(), left);
         }
         let worktree = Self { home: repo.top().into(), top: folder.join(NAME) };

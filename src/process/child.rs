@@ -131,9 +131,9 @@ impl Child {
             let _ = timeout(GRACE, drain.as_mut()).await;
             if let Some(Err(end)) = drain.output_mut() { *end } else { end }
         };
-        let text = |bytes: &[u8]| secrets::redact(&String::from_utf8_lossy(bytes)).into_owned();
-        let mut exit =
-            Exit { end, stdout: text(&out), stderr: text(&err), seconds: started.elapsed().as_secs_f64() };
+        let stderr = secrets::redact(&String::from_utf8_lossy(&err)).into_owned();
+        let stdout = String::from_utf8_lossy(&out).into_owned();
+        let mut exit = Exit { end, stdout, stderr, seconds: started.elapsed().as_secs_f64() };
         if self.temporary.is_some() && !exit.succeeded() {
             exit.stderr += &denial(&exit.stderr).unwrap_or_default();
         }

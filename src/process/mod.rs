@@ -66,6 +66,9 @@ pub enum End {
 }
 
 impl End {
+    /// `EX_TEMPFAIL`: what the program depends on is down.
+    pub const OUTAGE: Self = Self::Status(75);
+
     pub fn failure(self) -> Option<Failure> {
         match self {
             Self::Status(0) => None,
@@ -76,7 +79,7 @@ impl End {
     }
 }
 
-/// How a program ended and what it printed, with keys redacted.
+/// How a program ended and what it printed. Keys are redacted from `stderr`; `stdout` may be scored, so it is whole.
 #[derive(Clone, Debug)]
 pub struct Exit {
     pub end: End,
@@ -99,7 +102,7 @@ impl Exit {
             End::TooMuchOutput => return "printed too much and was stopped".into(),
         };
         match [&self.stderr, &self.stdout].into_iter().find(|said| !said.trim().is_empty()) {
-            Some(said) => format!("{end}: {}", text::clip(said.trim(), 1500)),
+            Some(said) => format!("{end}: {}", text::clip(&secrets::redact(said.trim()), 1500)),
             None => end,
         }
     }
@@ -125,6 +128,7 @@ pub fn key(name: Option<&str>) -> Option<(String, String)> {
 
 /// A command from the config, fit to run in any folder: the files that it names below `root` become absolute.
 pub fn resolve(argv: &[String], root: &Path) -> Vec<String> {
+    secrets::notice_arguments(argv);
     let resolve = |(at, argument): (usize, &String)| {
         let on_path = at == 0 && !argument.contains('/') && which::which(argument).is_ok();
         let path: PathBuf = root.join(argument).components().collect();
@@ -133,9 +137,34 @@ pub fn resolve(argv: &[String], root: &Path) -> Vec<String> {
     argv.iter().enumerate().map(resolve).collect()
 }
 
+/// A command as it may be committed: the program and what it runs. Options and folders, which may hold a key or
+/// a user's name, are left out.
+pub fn name(argv: &[String], root: &Path) -> String {
+    let is_plain = |word: &String| word.len() <= 16 && word.chars().all(|c| c.is_ascii_lowercase());
+    let subcommands = argv.iter().skip(1).take_while(|word| is_plain(word)).count();
+    let says_what_runs = |&(at, word): &(usize, &String)| {
+        at <= subcommands
+            || argv[at - 1] == "-m" && argv[..at].concat().contains("python")
+            || root.join(word).is_file()
+    };
+    let words =
+        argv.iter().enumerate().filter(says_what_runs).filter_map(|(_, word)| word.rsplit('/').next());
+    text::line(&secrets::redact(&Vec::from_iter(words).join(" ")), 60)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_holds_no_option_and_no_folder() {
+        let name = |line: &str| name(&Vec::from_iter(line.split(' ').map(String::from)), Path::new("/bin"));
+        assert_eq!(
+            name("/home/ann/.venv/bin/python -m triage --auth opaque --out /home/ann"),
+            "python triage"
+        );
+        assert_eq!(name("uv run --env-file /home/ann/none /bin/sh 9f8e7d"), "uv run sh");
+    }
 
     fn shell(script: &str) -> Program {
         Program::new(["sh", "-c", script], "/")

@@ -103,8 +103,7 @@ impl Sandbox {
                 .env("HOME", temporary.path())
                 .envs(runtime::homes().map(|(name, folder, _)| (name, folder)));
         }
-        let keys = program.env.iter().filter(|(name, _)| secrets::is_key_name(name));
-        keys.for_each(|(_, key)| secrets::remember(key));
+        program.env.iter().for_each(|(name, value)| _ = secrets::notice(name, value));
         Child::start(command, program, Some(temporary), move || {
             confinement.as_ref().map_or(Ok(()), platform::Confinement::enter)
         })

@@ -96,7 +96,7 @@ impl Checks {
         for check in &config.score.checks {
             let test = match check {
                 Check { schema: Some(path), .. } => Test::Schema(Schema::read(config, path)?),
-                Check { command: Some(argv), .. } => Test::Command(Command::new(config, argv)),
+                Check { command: Some(argv), .. } => Test::Command(Command::new(&services.project, argv)?),
                 Check { rubric: Some(path), .. } => Test::Rubric(text::read(&config.root.join(path))?),
                 Check { pattern: Some(source), .. } if PLACEHOLDER.is_match(source) => Test::Pattern(None),
                 Check { pattern: Some(source), .. } => Test::Pattern(Some(pattern(check, source)?)),

@@ -75,7 +75,7 @@ impl Scorer {
         let is_unlabelled = cases.all.iter().all(|case| case.expected.is_empty());
         let grader = match &config.score.command {
             _ if checks::own_weight(&config.score) == 0.0 => Grader::Checks,
-            Some(argv) => Grader::Command(Command::new(config, argv)),
+            Some(argv) => Grader::Command(Command::new(&services.project, argv)?),
             None if tasks().any(|task| task.verifier.is_none()) => Grader::Preference(Judge::new(services)?),
             None if tasks().next().is_some() => Grader::Verifiers,
             None if config.score.rubric.is_some() => Grader::Rubric(Judge::new(services)?),

@@ -59,10 +59,11 @@ async fn syntax_error(path: &str, file: Option<&File>) -> Result<Option<String>>
 pub async fn checks(project: &Project, harness: &Harness) -> Result<Vec<Violation>> {
     let mut found = Vec::new();
     for command in &project.config.harness.check {
-        let export = Code::read(project, command)?.export(harness)?;
+        let code = Code::read(project, command)?;
+        let export = code.export(&harness.files, code.confines(harness), &Default::default()).await?;
         let exit = export.run(export.program()).await?;
         if !exit.succeeded() {
-            let problem = format!("`{}` {}", command.join(" "), exit.describe());
+            let problem = format!("`{}` {}", process::name(command, &project.config.root), exit.describe());
             found.push(Rule::Check.broken(
                 FILE_NAME,
                 problem,

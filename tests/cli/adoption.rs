@@ -163,3 +163,56 @@ fn commits_carry_the_users_identity_and_signature_and_inert_reasons() {
         );
     }
 }
+
+#[test]
+fn an_adoption_cut_short_leaves_the_working_tree_clean_and_resumes() {
+    let lab = Labelling::new();
+    lab.write("notes.txt", "Mine.\n").write(".git/refs/heads/main.lock", "");
+    lab.harness(&["run"]).exits(3).says("main.lock");
+    assert_eq!(lab.git(&["status", "--porcelain"]), "?? notes.txt");
+    std::fs::remove_file(lab.dir.join(".git/refs/heads/main.lock")).unwrap();
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+}
+
+#[test]
+fn an_adoption_that_could_not_be_undone_at_once_is_undone_by_the_next_run() {
+    let lab = Labelling::new();
+    // The branch cannot move, and then the index stays locked.
+    let hook =
+        r#"[ $1 = prepared ] && grep -q ' refs/heads/main' && touch .git/index.lock && exit 1; exit 0"#;
+    let hook = lab.script(".git/hooks/reference-transaction", hook);
+    lab.harness(&["run"]).exits(3);
+    lab.write("prompt.md", &lab.read("prompt.md")[..20]);
+    for obstacle in [hook.into(), lab.dir.join(".git/index.lock")] {
+        std::fs::remove_file(obstacle).unwrap();
+    }
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+    assert_eq!(lab.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn the_users_merge_options_do_not_apply() {
+    for (key, value) in [("branch.main.mergeoptions", "--squash"), ("pull.twohead", "ours")] {
+        let lab = Labelling::new();
+        lab.git(&["config", key, value]);
+        assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+        assert!(lab.git(&["show", "HEAD:prompt.md"]).contains("smoke"));
+        assert_eq!(lab.git(&["status", "--porcelain"]), "");
+    }
+}
+
+#[test]
+fn a_prompt_under_a_git_filter_is_refused_before_any_call() {
+    let lab = Labelling::new();
+    for step in ["clean", "smudge"] {
+        lab.git(&["config", &format!("filter.crypt.{step}"), "tr a-z n-za-m"]);
+    }
+    lab.write(".gitattributes", "*.md filter=crypt\n").git(&["add", "--renormalize", "."]);
+    lab.commit("Encrypt");
+    lab.harness(&["run"]).exits(2).says("the git filter `crypt`");
+    assert!(lab.mock.requests().is_empty());
+    lab.write(".gitattributes", "*.md filter=crypt\nprompt.md -filter\n").git(&["add", "--renormalize", "."]);
+    lab.commit("As the hint says");
+    assert_eq!(lab.json(&["run"])["verdict"], "adopted");
+    assert_eq!(lab.git(&["status", "--porcelain"]), "");
+}

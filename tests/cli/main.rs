@@ -5,6 +5,7 @@ mod agents;
 mod analyze;
 mod bad_input;
 mod check;
+mod commands;
 mod demo;
 mod editors;
 mod endpoints;

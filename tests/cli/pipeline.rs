@@ -98,9 +98,9 @@ fn an_outage_is_retried_and_a_crash_counts() {
         format!(r#"[ $(wc -l < $starts) = 1 ] && exit 75; {EACH}; case $text in *paint*) exit 1 ;; esac"#);
     let project = pipeline(&body, 6);
     let probed = probe(project.set("executor", "concurrency", "1"));
-    assert_eq!((&probed["unavailable"], &probed["unparsed"], starts(&project)), (&0.into(), &1.into(), 7));
+    assert_eq!((&probed["unavailable"], &probed["unparsed"], starts(&project)), (&0.into(), &1.into(), 11));
     probe(&project);
-    assert_eq!(starts(&project), 7);
+    assert_eq!(starts(&project), 11, "the crash was repeated twice, each time after a control");
 }
 
 #[test]

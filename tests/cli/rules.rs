@@ -248,7 +248,7 @@ fn the_users_checks_run_on_the_candidate_without_the_data() {
     project.script("lint.sh", "[ ! -e labels.csv ] && ! grep TODO prompt.md");
     project.set("harness", "check", "[['./lint.sh']]");
     refuses(&project, &append("TODO: more"), &append("Nothing to do."))
-        .says("`./lint.sh` exited with status 1: TODO: more");
+        .says("`lint.sh` exited with status 1: TODO: more");
 }
 
 #[test]

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::{Setup, Start, access::KEY_VARIABLE, read_within, shown, words};
 use crate::{
     agent::logs::Log,
-    base::secrets,
     config::AgentName,
     record::{File, Trajectory, Usage},
 };
@@ -82,7 +81,7 @@ pub fn complete(trajectory: &mut Trajectory, home: &Path) {
     let entries = walkdir::WalkDir::new(home.join(".codex/sessions")).into_iter().flatten();
     let mut subagents = Usage::default();
     for text in entries.filter_map(|entry| read_within(home, entry.path())) {
-        let saved = Log::parse(AgentName::Codex, &secrets::redact(&text)).trajectory;
+        let saved = Log::parse(AgentName::Codex, &text).trajectory;
         if saved.session != trajectory.session {
             subagents += saved.usage;
             continue;

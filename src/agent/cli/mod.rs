@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use super::{Kit, Outcome, hook_variables, logs::Log};
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, Stamp},
     cases::tasks::Trigger,
     config::{AgentName, FILE_NAME, Runner},
     model::{Account, merge},
@@ -95,8 +95,7 @@ impl Cli {
 
     /// Changes when the CLI is updated, which it may do by itself between two commands.
     pub fn installation(&self) -> Digest {
-        let file = which::which(self.agent.name()).ok().and_then(|path| path.metadata().ok());
-        Digest::of_json(&file.map(|file| (file.len(), file.modified().ok())))
+        Digest::of_json(&which::which(self.agent.name()).ok().and_then(|path| Stamp::of(&path)))
     }
 
     /// Makes the home, and puts into it the parts of `kit` that the CLI would not find in `folder`.

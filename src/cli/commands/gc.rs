@@ -5,7 +5,7 @@ use indicatif::DecimalBytes;
 use crate::{
     base::{AtPath, Result, text},
     cli::Ui,
-    executor,
+    gc,
     history::{ARCHIVE, History, Hold},
     library::{Library, WAITING},
     round::Lock,
@@ -35,7 +35,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     for mission in archived.iter().map(|label| state.join("missions").join(history.branch_name(label))) {
         mission.exists().then(|| std::fs::remove_dir_all(&mission)).transpose().at(&mission)?;
     }
-    let (before, after) = executor::prune(&state, args.max_cache.saturating_mul(1_000_000))?;
+    let (before, after) = gc::prune(&state, args.max_cache.saturating_mul(1_000_000))?;
     let kept: BTreeMap<&String, Hold> =
         holds.iter().filter_map(|(label, hold)| Some((label, (*hold)?))).collect();
     let shown = serde_json::json!({ "archived": archived, "kept": kept, "cache_bytes": { "before": before, "after": after } });

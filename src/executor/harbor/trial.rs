@@ -105,8 +105,7 @@ impl Trial {
             .parts()
             .filter_map(|it| Some(time(it, "finished_at")?.duration_since(time(it, "started_at")?)));
         Ok(Ran::Done(Attempt {
-            reply: secrets::redact(trajectory.as_ref().and_then(Trajectory::answer).unwrap_or_default())
-                .into(),
+            reply: trajectory.as_ref().and_then(Trajectory::answer).unwrap_or_default().into(),
             reasoning: None,
             failure: self.failure(),
             detail: exception.map(describe),

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::copy::clear;
 use crate::{
-    base::{AtPath, Result, secrets},
+    base::{AtPath, Result, Stamp, secrets},
     cases::tasks::Placed,
     git::Repo,
     record::{Digest, File, Files, Trajectory, Work},
@@ -25,14 +24,6 @@ const MAX_TOTAL_BYTES: u64 = 256 << 20;
 #[derive(Default)]
 pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
 
-#[derive(PartialEq)]
-struct Stamp {
-    bytes: u64,
-    modified: (i64, i64),
-    /// No program can set this time back.
-    changed: (i64, i64),
-}
-
 impl Snapshot {
     /// Leaves out what cannot be read, and what tools keep for themselves.
     pub fn of(folder: &Path) -> Self {
@@ -42,9 +33,7 @@ impl Snapshot {
         let stamps = entries.flatten().filter_map(|entry| {
             let found =
                 entry.path().symlink_metadata().ok().filter(|found| found.is_file() || found.is_symlink())?;
-            let (modified, changed) =
-                ((found.mtime(), found.mtime_nsec()), (found.ctime(), found.ctime_nsec()));
-            Some((entry.relative_path().to_owned(), Stamp { bytes: found.len(), modified, changed }))
+            Some((entry.relative_path().to_owned(), Stamp::from(found)))
         });
         Self(stamps.collect())
     }
@@ -104,8 +93,10 @@ pub fn keep(
             continue;
         }
         room -= stamp.bytes;
-        Files::from_iter([(name(path), without_new_keys(file, original.as_ref()))])
-            .write(&work.files_folder())?;
+        let before = original.as_ref().and_then(File::as_str).unwrap_or_default();
+        let file =
+            file.as_str().map_or(file.clone(), |text| file.with(secrets::without_credentials(text, before)));
+        Files::from_iter([(name(path), file)]).write(&work.files_folder())?;
         Files::from_iter(original.map(|original| (name(path), original))).write(&work.originals_folder())?;
         work.files.push(name(path));
     }
@@ -117,12 +108,4 @@ fn original(origins: &[Placed], path: &Path) -> Option<File> {
         File::read(&from.components().chain(path.strip_prefix(to).ok()?.components()).collect::<PathBuf>())
             .ok()
     })
-}
-
-/// A key that the input already held, such as a test's dummy, is part of the file and stays.
-fn without_new_keys(file: File, original: Option<&File>) -> File {
-    let Some(text) = file.as_str() else { return file };
-    let mut keys = secrets::find(text);
-    keys.retain(|key| !original.is_some_and(|original| original.text().contains(&text[key.clone()])));
-    file.with(secrets::strike(text, &keys, "[key removed]").as_bytes())
 }

@@ -6,11 +6,6 @@ use walkdir::WalkDir;
 
 use crate::base::{AtPath, Result};
 
-/// Runs long work on files while other cases go on.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.at("copying files")?
-}
-
 /// Copies a file, or those files of a folder that `keep` accepts, over what is at `to`. Below the two roots, links
 /// are copied or replaced, and never followed. Times are kept, so that a build stays up to date.
 pub fn copy(from: &Path, to: &Path, keep: impl Fn(&Path) -> bool) -> Result<()> {

@@ -7,12 +7,12 @@ mod prepared;
 use std::path::{Path, PathBuf};
 
 pub use collect::{Snapshot, keep};
-pub use copy::{blocking, clear, copy};
+pub use copy::{clear, copy};
 use prepared::Prepared;
 
 use super::verifier::{self, Verdict};
 use crate::{
-    base::{AtPath, Error, Result},
+    base::{AtPath, Error, Result, blocking},
     cases::{
         Case,
         tasks::{Fix, Placed, Start, Task, Tests},

@@ -9,9 +9,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::copy::{blocking, clear, copy};
+use super::copy::{clear, copy};
 use crate::{
-    base::{AtPath, Error, Result},
+    base::{AtPath, Error, Result, blocking},
     cases::tasks::{Checkout, Fix},
     git::{self, Oid},
     harness::Project,

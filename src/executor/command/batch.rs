@@ -1,27 +1,19 @@
 //! The user's own pipeline, started once for many cases, with JSON Lines in and out.
 
-use std::{
-    collections::BTreeMap,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Instant};
 
-use futures_util::{FutureExt, StreamExt, stream};
+use backon::BackoffBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    sync::mpsc,
     time::{sleep, timeout_at},
 };
 
-use super::{
-    Attempts, Job,
-    command::{self, CommandExecutor, OUTAGE, PAUSES},
-};
+use super::{CommandExecutor, Job, PAUSES, Report, attempt, excerpt};
 use crate::{
     base::{Error, Result, secrets, text},
-    cases::Case,
+    cases::{Case, field::as_text},
     harness::{Export, Harness},
     model::Account,
     process::{End, Exit, Pipes},
@@ -36,7 +28,6 @@ const KEPT_STDERR: usize = 4096;
 
 /// Jobs that have no answer yet, by their index.
 type Open<'a> = BTreeMap<usize, Job<'a>>;
-type Report<'a> = &'a dyn Fn(usize, Ran<Attempt>);
 
 #[derive(Deserialize)]
 struct Answer {
@@ -44,6 +35,9 @@ struct Answer {
     reply: Option<Value>,
     /// An outage for this case alone.
     error: Option<String>,
+    /// For the editors, such as the text that was retrieved.
+    #[serde(default)]
+    log: Value,
     #[serde(default)]
     usage: Usage,
 }
@@ -53,77 +47,58 @@ pub fn question(id: usize, case: &Case) -> String {
 }
 
 impl CommandExecutor {
-    pub(super) fn run_batch<'a>(
-        &'a self,
-        export: Rc<Export>,
-        harness: &'a Harness,
-        jobs: Vec<Job<'a>>,
-    ) -> Attempts<'a> {
-        let (sender, mut receiver) = mpsc::unbounded_channel();
-        let work = async move {
-            let report = |index, attempt| drop(sender.send(Ok((index, attempt))));
-            if let Err(error) =
-                self.answer_all(&export, harness, jobs.into_iter().enumerate().collect(), &report).await
-            {
-                let _ = sender.send(Err(error));
-            }
-        };
-        let attempts = stream::poll_fn(move |context| receiver.poll_recv(context));
-        stream::select(attempts, work.into_stream().filter_map(|()| async { None })).boxed_local()
-    }
-
-    async fn answer_all(
+    pub(super) async fn run_batch(
         &self,
-        export: &Export,
         harness: &Harness,
-        jobs: Open<'_>,
-        report: Report<'_>,
+        jobs: Vec<Job<'_>>,
+        report: Report,
     ) -> Result<()> {
+        let Some((case, _)) = jobs.first() else { return Ok(()) };
+        let export = self.copies.get(harness, case).await?;
         let _slot = self.slots.acquire().await;
-        let (mut groups, mut fruitless) = (vec![(jobs, 0)], 0);
+        let (mut groups, mut fruitless) = (vec![(Open::from_iter(jobs.into_iter().enumerate()), 0)], 0);
         while let Some((mut open, outages)) = groups.pop().filter(|(open, _)| !open.is_empty()) {
             let asked = open.len();
-            let (exit, outage) = self.start_once(export, harness, &mut open, report).await?;
+            let (exit, outage) = self.start_once(&export, &mut open, &report).await?;
             let progressed = open.len() < asked;
             fruitless = if progressed { 0 } else { fruitless + 1 };
             if open.is_empty() {
                 continue;
             }
-            if let Some(reason) = outage.or_else(|| (exit.end == OUTAGE).then(|| exit.describe())) {
+            if let Some(reason) = outage.or_else(|| (exit.end == End::OUTAGE).then(|| exit.describe())) {
                 let outages = if progressed { 0 } else { outages };
-                match PAUSES.get(outages) {
-                    Some(&seconds) => {
-                        sleep(Duration::from_secs_f64(seconds)).await;
+                match PAUSES.build().nth(outages) {
+                    Some(pause) => {
+                        sleep(pause).await;
                         groups.push((open, outages + 1));
                     }
-                    None => open.keys().for_each(|&index| report(index, Ran::Unavailable(reason.clone()))),
+                    None => {
+                        open.keys().for_each(|&index| report.send(index, Ran::Unavailable(reason.clone())))
+                    }
                 }
             } else if !exit.succeeded() && asked > 1 && fruitless < FRUITLESS_STARTS {
                 // One case that crashes the pipeline must not fail the rest: the likely one is tried alone.
                 let suspect = Open::from_iter(open.pop_first());
                 groups.extend([(open, 0), (suspect, 0)].into_iter().filter(|(group, _)| !group.is_empty()));
             } else {
-                let mut failed = Attempt { reply: String::new(), seconds: 0.0, ..command::attempt(&exit) };
+                let mut failed = Attempt { reply: String::new(), seconds: 0.0, ..attempt(&exit) };
                 failed.failure.get_or_insert(Failure::Empty);
                 failed.detail.get_or_insert(format!(
                     r#"the command printed no line such as {{"id": 0, "reply": "..."}} for this case, and {}"#,
                     exit.describe()
                 ));
-                for (index, job) in open {
-                    report(index, self.store(harness, job, failed.clone())?);
-                }
+                open.keys().for_each(|&index| report.send(index, Ran::Done(failed.clone())));
             }
         }
         Ok(())
     }
 
-    /// Runs one process, storing each answer as it comes. Also returns the last `error` that it gave for a case.
+    /// Runs one process, reporting each answer as it comes. Also returns the last `error` that it gave for a case.
     async fn start_once(
         &self,
         export: &Export,
-        harness: &Harness,
         open: &mut Open<'_>,
-        report: Report<'_>,
+        report: &Report,
     ) -> Result<(Exit, Option<String>)> {
         let meter = &self.services.models.meter;
         let (mut questions, mut budget) = (String::new(), Ok::<(), Error>(()));
@@ -157,26 +132,37 @@ impl CommandExecutor {
                     Ok(_) => break timeout_at(deadline, child.wait()).await.unwrap_or(End::Timeout),
                 }
                 let line = String::from_utf8_lossy(&line);
-                let line = secrets::redact(&line);
                 match serde_json::from_str(&line) {
-                    Ok(Answer { id, reply: Some(reply), error: None, usage }) if open.contains_key(&id) => {
+                    Ok(Answer { id, reply: Some(reply), error: None, log, usage })
+                        if open.contains_key(&id) =>
+                    {
                         let reply = reply.as_str().map_or_else(|| reply.to_string(), str::to_owned);
                         let seconds = std::mem::replace(&mut since, Instant::now()).elapsed().as_secs_f64();
-                        let usage = Usage { usd: usage.usd.or_else(|| self.cost(&usage)), ..usage };
+                        let usage =
+                            Usage { usd: usage.usd.or_else(|| self.runner.price?.cost(&usage)), ..usage };
                         meter.record(Account::Executor, usage);
                         lines.set_limit(program.max_output as u64);
-                        let attempt = Attempt { reply, seconds, usage, ..Attempt::default() };
-                        report(id, self.store(harness, open[&id], attempt)?);
+                        let attempt = Attempt {
+                            reply,
+                            log: excerpt(&as_text(&log)),
+                            seconds,
+                            usage,
+                            ..Attempt::default()
+                        };
+                        self.notice_reads(export);
+                        report.send(id, Ran::Done(attempt));
                         open.remove(&id);
                     }
-                    Ok(Answer { error: Some(error), .. }) => outage = Some(text::line(&error, 300)),
-                    _ => stray = text::line(&line, 300),
+                    Ok(Answer { error: Some(error), .. }) => {
+                        outage = Some(text::line(&secrets::redact(&error), 300))
+                    }
+                    _ => stray = text::line(&secrets::redact(&line), 300),
                 }
             };
             drop(child);
-            Ok::<_, Error>(end)
+            end
         };
-        let (end, ..) = tokio::try_join!(read, feed.map(Ok), listen.map(Ok))?;
+        let (end, ..) = tokio::join!(read, feed, listen);
         budget?;
         let stderr = secrets::redact(&String::from_utf8_lossy(&complaints)).into_owned();
         Ok((Exit { end, stdout: stray, stderr, seconds: started.elapsed().as_secs_f64() }, outage))

@@ -1,0 +1,61 @@
+//! What a working tree holds, as git sees it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use super::{Repo, git};
+use crate::base::Result;
+
+/// Paths from the top. The files of submodules and other inner repos are included.
+#[derive(Default)]
+pub struct Listing {
+    /// With the id of its content, unless the file differs from the index.
+    pub tracked: BTreeMap<String, Option<String>>,
+    pub untracked: Vec<String>,
+    /// Files, and folders in which all is ignored.
+    pub ignored: Vec<String>,
+}
+
+impl Listing {
+    pub fn of(top: &Path) -> Result<Self> {
+        let mut listing = Self::default();
+        listing.add(top, "")?;
+        Ok(listing)
+    }
+
+    fn add(&mut self, top: &Path, folder: &str) -> Result<()> {
+        let list = |which: &[&str]| -> Result<Vec<String>> {
+            let names = git(&top.join(folder), &[&["ls-files", "-z", "--exclude-standard"], which].concat())?;
+            Ok(String::from_utf8_lossy(&names).split_terminator('\0').map(str::to_owned).collect())
+        };
+        let mut inner = Vec::new();
+        for entry in list(&["--stage"])? {
+            match entry.split_once('\t') {
+                Some((id, name)) if id.starts_with("160000") => inner.push(format!("{folder}{name}/")),
+                Some((id, name)) => drop(self.tracked.insert(format!("{folder}{name}"), Some(id.into()))),
+                None => {}
+            }
+        }
+        for name in list(&["--modified"])? {
+            self.tracked.entry(format!("{folder}{name}")).and_modify(|id| *id = None);
+        }
+        for name in list(&["--others"])? {
+            let names = if name.ends_with('/') { &mut inner } else { &mut self.untracked };
+            names.push(format!("{folder}{name}"));
+        }
+        let ignored = list(&["--others", "--ignored", "--directory"])?;
+        self.ignored.extend(ignored.iter().map(|name| format!("{folder}{}", name.trim_end_matches('/'))));
+        inner.retain(|repo| top.join(repo).join(".git").exists());
+        inner.iter().try_for_each(|repo| self.add(top, repo))
+    }
+}
+
+impl Repo {
+    /// The top of each of the repository's working trees.
+    pub fn worktrees(&self) -> Result<Vec<PathBuf>> {
+        let listing = self.run(&["worktree", "list", "--porcelain"])?;
+        Ok(listing.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from).collect())
+    }
+}
