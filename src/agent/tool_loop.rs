@@ -43,6 +43,11 @@ pub trait Toolbox {
     /// The call names one of `tools`, and its arguments are an object. An error stops the whole run.
     async fn run(&self, call: &ToolCall) -> Result<ToolResult>;
 
+    /// What comes before the task in the first turn, such as pictures.
+    fn opening(&self) -> Vec<Message> {
+        Vec::new()
+    }
+
     /// A JSON Schema for the model's answers.
     fn schema(&self) -> Option<Value> {
         None
@@ -91,7 +96,9 @@ pub async fn run(
     limits: Limits<'_>,
 ) -> Result<Ran<Finished>> {
     let mut trajectory = Trajectory { model: Some(model.name().into()), ..Trajectory::new("builtin") };
-    let request = Request { tools: toolbox.tools(), schema: toolbox.schema(), ..Request::new(system, task) };
+    let mut request =
+        Request { tools: toolbox.tools(), schema: toolbox.schema(), ..Request::new(system, task) };
+    request.messages.splice(0..0, toolbox.opening());
     trajectory.steps.push(Step::new(Source::User, task));
     let turns = turns(model, request, toolbox, limits, &mut trajectory);
     let end = match tokio::time::timeout(limits.time.unwrap_or(Duration::MAX), turns).await {

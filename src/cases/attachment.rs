@@ -19,6 +19,8 @@ use crate::{
 const MAX_BYTES: u64 = 50 << 20;
 /// The kinds that every protocol takes.
 const KINDS: [&str; 5] = ["png", "jpg", "gif", "webp", "pdf"];
+/// Where they are among the evidence.
+const FOLDER: &str = "files/";
 const OTHER_ENDINGS: [&str; 6] = ["jpeg", "bmp", "tif", "tiff", "heic", "avif"];
 
 #[derive(Clone, Debug)]
@@ -53,6 +55,17 @@ pub fn find(root: &Path, beside: &str, name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+/// A file among an editor's evidence as a model is sent it, if it is a case's image or PDF.
+pub fn in_evidence(path: &str, bytes: &[u8]) -> Option<Upload> {
+    let kind =
+        infer::get(bytes).filter(|kind| path.starts_with(FOLDER) && KINDS.contains(&kind.extension()))?;
+    Some(Upload {
+        media_type: kind.mime_type(),
+        digest: Digest::of([bytes]),
+        base64: BASE64_STANDARD.encode(bytes).into(),
+    })
+}
+
 impl Attachment {
     pub fn open(root: &Path, beside: &str, name: &str) -> Result<Self, String> {
         let shown = text::line(name, 200);
@@ -76,7 +89,7 @@ impl Attachment {
 
     /// What models know it by. Its own name may give its label away.
     pub fn alias(&self) -> String {
-        format!("files/{}.{}", self.digest.short(), self.kind.extension())
+        format!("{FOLDER}{}.{}", self.digest.short(), self.kind.extension())
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>> {

@@ -12,7 +12,8 @@ use crate::{
         tool_loop::{self, Finished, Limits, Steering, ToolResult, Toolbox},
     },
     base::{Error, Kind, Result, text},
-    model::{Account, Model, System, Tool, ToolCall},
+    cases::attachment,
+    model::{Account, Message, Model, System, Tool, ToolCall},
     record::{Digest, Failure, Ran},
     services::Services,
 };
@@ -25,6 +26,9 @@ const TURNS: usize = 60;
 const PATCH_TURNS: usize = 3;
 /// Beyond the always-on text, which is always quoted, other files are quoted up to this many bytes.
 const QUOTED_BYTES: usize = 40_000;
+/// How many of the cases' images and PDFs an editor is shown, and their size in all. Every turn resends them.
+const SHOWN_FILES: usize = 12;
+const SHOWN_BYTES: usize = 12 << 20;
 
 pub struct ModelEditor {
     services: Rc<Services>,
@@ -46,13 +50,25 @@ impl ModelEditor {
     }
 
     pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
+        let pictures = pictures(job);
+        if !pictures.is_empty() {
+            match self.edit(job, desk, &pictures).await {
+                // Not every model can see.
+                Err(error) if error.kind == Kind::Input => {}
+                ended => return ended,
+            }
+        }
+        self.edit(job, desk, &[]).await
+    }
+
+    async fn edit(&self, job: Job<'_>, desk: &Desk, opening: &[Message]) -> Result<Ended> {
         let files = FileTools::new(&desk.folder)?.with_read_only(EVIDENCE, &desk.evidence)?;
         let task = format!("{}Your role: {}\n\n{}", self.quoted_files(job), job.role.name(), job.mission);
         let edits = job.role.edits();
         if !self.model.refuses_tools() {
             let system = if edits { WITH_TOOLS } else { READING };
             let listed = format!("# Your files\n\n{}\n\n{task}", files.list("")?);
-            match self.converse(job, system, &listed, &Tools { files: &files, edits }).await {
+            match self.converse(job, system, &listed, &Tools { files: &files, edits, opening }).await {
                 Err(error) if error.kind == Kind::Input && self.model.refuses_tools() => {}
                 // Some servers drop the tools without a word. Their model then only talks of its edits.
                 Ok(finished) if edits && only_talked(&finished) => {}
@@ -60,7 +76,8 @@ impl ModelEditor {
             }
         }
         let paths: Vec<&str> = job.files.keys().map(String::as_str).collect();
-        let patches = |schema| Patches { files: &files, edits, schema, progress: RefCell::default() };
+        let patches =
+            |schema| Patches { files: &files, edits, opening, schema, progress: RefCell::default() };
         let mut toolbox = patches(edits.then(|| patch_schema(&paths)));
         // After a long mission, a small model has lost sight of what it is to send.
         let (system, task) = match edits {
@@ -118,6 +135,21 @@ impl ModelEditor {
     }
 }
 
+/// The files of the cases that the mission names first, each after its name.
+fn pictures(job: Job) -> Vec<Message> {
+    let mut files: Vec<_> = job.evidence.iter().collect();
+    files.sort_by_cached_key(|(path, _)| job.mission.find(*path).unwrap_or(usize::MAX));
+    let (mut shown, mut room) = (Vec::new(), SHOWN_BYTES);
+    for (path, file) in files {
+        let fits = shown.len() < SHOWN_FILES && file.bytes.len() <= room;
+        if let Some(upload) = fits.then(|| attachment::in_evidence(path, &file.bytes)).flatten() {
+            room -= file.bytes.len();
+            shown.push([Message::User(format!("{path}:")), Message::File(upload)]);
+        }
+    }
+    shown.concat()
+}
+
 fn only_talked(finished: &Finished) -> bool {
     let opening = text::fold(finished.answer.trim_start_matches(|c: char| !c.is_alphanumeric()));
     finished.failure.is_none()
@@ -152,9 +184,14 @@ fn ended(finished: Finished, files: &FileTools) -> Ended {
 struct Tools<'a> {
     files: &'a FileTools,
     edits: bool,
+    opening: &'a [Message],
 }
 
 impl Toolbox for Tools<'_> {
+    fn opening(&self) -> Vec<Message> {
+        self.opening.into()
+    }
+
     fn tools(&self) -> Vec<Tool> {
         let offered = |tool: &Tool| self.edits || ["list", "read", "search"].contains(&tool.name.as_str());
         self.files.tools().into_iter().filter(offered).collect()
@@ -175,6 +212,7 @@ impl Toolbox for Tools<'_> {
 struct Patches<'a> {
     files: &'a FileTools,
     edits: bool,
+    opening: &'a [Message],
     schema: Option<Value>,
     progress: RefCell<PatchProgress>,
 }
@@ -238,6 +276,10 @@ impl Patches<'_> {
 }
 
 impl Toolbox for Patches<'_> {
+    fn opening(&self) -> Vec<Message> {
+        self.opening.into()
+    }
+
     fn tools(&self) -> Vec<Tool> {
         Vec::new()
     }

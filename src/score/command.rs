@@ -49,8 +49,12 @@ impl Command {
         reply: &str,
     ) -> Result<Ran<Opinion>> {
         let files = attempt.work.as_ref().map(|work| work.folder.join("files").display().to_string());
-        let stdin = json!({ "input": case.text(), "labels": case.expected, "reply": reply, "files": files })
-            .to_string();
+        let mut stdin =
+            json!({ "input": case.text(), "labels": case.expected, "reply": reply, "files": files });
+        if let Some(messages) = case.conversation() {
+            stdin["messages"] = messages;
+        }
+        let stdin = stdin.to_string();
         let key = self.identity.with(&stdin);
         // With whether the scorer gave it, or crashed.
         if let Some((opinion, is_given)) = services.models.cache.get::<(Opinion, bool)>(key) {

@@ -43,7 +43,14 @@ struct Answer {
 }
 
 pub fn question(id: usize, case: &Case) -> String {
-    format!("{}\n", json!({ "id": id, "input": case.text() }))
+    let mut question = json!({ "id": id, "input": case.text() });
+    if let Some(messages) = case.conversation() {
+        question["messages"] = messages;
+    }
+    if !case.files().is_empty() {
+        question["files"] = case.files().iter().map(|file| file.path.to_string_lossy()).collect();
+    }
+    format!("{question}\n")
 }
 
 impl CommandExecutor {
@@ -110,7 +117,8 @@ impl CommandExecutor {
                 Err(_) => break,
             }
         }
-        let program = self.program(export, DEFAULT_TIMEOUT);
+        let mut program = self.program(export, DEFAULT_TIMEOUT);
+        program.read.extend(open.values().flat_map(|(case, _)| case.files()).map(|file| file.path.clone()));
         let (mut child, Pipes { mut stdin, stdout, mut stderr }) = export.spawn(&program).await?;
         let (started, mut outage, mut stray, mut complaints) =
             (Instant::now(), None, String::new(), Vec::new());

@@ -82,7 +82,7 @@ impl CommandExecutor {
     }
 
     pub fn preview(&self, case: &Case) -> String {
-        let input = if self.runner.batch { batch::question(0, case).into() } else { case.text() };
+        let input = if self.runner.batch { batch::question(0, case) } else { stdin(case) };
         format!("$ {}\n{input}", self.runner.command.as_deref().unwrap_or_default().join(" "))
     }
 
@@ -148,7 +148,12 @@ impl CommandExecutor {
     async fn start<'a>(&'a self, harness: &Harness, case: &'a Case) -> Result<(Exit, Option<Workspace<'a>>)> {
         let export = self.copies.get(harness, case).await?;
         let mut program = self.program(&export, case.task().and_then(|task| task.timeout).unwrap_or(600.0));
-        program.stdin = case.text().as_bytes().into();
+        program.stdin = stdin(case).into();
+        if !case.files().is_empty() {
+            let paths = Vec::from_iter(case.files().iter().map(|file| file.path.to_string_lossy()));
+            program.env.push(("HARNESS_FILES".into(), paths.join("\n")));
+            program.read.extend(case.files().iter().map(|file| file.path.clone()));
+        }
         let workspace = match case.task() {
             Some(_) => Some(Workspace::prepare(&self.services, case, harness).await?),
             None => None,
@@ -178,6 +183,11 @@ fn reported<'a, F: Future<Output = Result<()>> + 'a>(work: impl FnOnce(Report) -
         work(Report(sender.clone())).map(move |end| end.map_err(|error| drop(sender.send(Err(error)))));
     let attempts = stream::poll_fn(move |context| receiver.poll_recv(context));
     stream::select(attempts, work.into_stream().filter_map(|_| async { None })).boxed_local()
+}
+
+/// A conversation keeps its roles.
+fn stdin(case: &Case) -> String {
+    case.conversation().map_or_else(|| case.text().into(), |turns| turns.to_string())
 }
 
 fn width(runner: &Runner) -> usize {

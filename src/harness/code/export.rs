@@ -55,8 +55,11 @@ impl Code {
         let scratch = Scratch::new("code")?;
         let top = scratch.path().join("repo");
         let root: PathBuf = top.join(&self.prefix).components().collect();
+        let (hosts, mut packed) = (&self.hosts.0, self.hosts.1.clone());
+        packed.extend(harness.clone());
+        hosts.pack(&mut packed)?;
         let own: Files =
-            harness.iter().map(|(path, file)| (format!("{}{path}", self.prefix), file.clone())).collect();
+            packed.iter().map(|(path, file)| (format!("{}{path}", self.prefix), file.clone())).collect();
         let (tree, withheld, to, home) = (self.tree.clone(), withheld.clone(), top.clone(), root.clone());
         let (readable, watched) = blocking(move || {
             let readable = lay_out(&tree, &own, &withheld, &to)?;

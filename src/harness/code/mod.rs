@@ -16,11 +16,11 @@ use std::{
 pub use export::Export;
 use tree::{LARGE_FILE, Tree};
 
-use super::{Component, Project};
+use super::{Component, Project, hosts::Hosts};
 use crate::{
     base::{Result, Stamp, blocking},
     process::{self, Sandbox},
-    record::Digest,
+    record::{Digest, Files},
 };
 
 /// One command and all that it runs on but the harness.
@@ -28,6 +28,8 @@ pub struct Code {
     /// Changes with the command, its code and its settings; never with the harness, the data or a README.
     pub digest: Digest,
     tree: Arc<Tree>,
+    /// The files that hold strings of the harness, by their paths from the config.
+    hosts: (Hosts, Files),
     argv: Vec<String>,
     /// The config's folder, from the top.
     prefix: String,
@@ -63,7 +65,12 @@ impl Code {
         let argv = process::resolve(command, &repo.folder());
         let mut tree = Tree::read(project, command, hidden)?;
         let harness = project.working_harness()?.files;
-        let unread = documents::unread(&mut tree, &harness, command, repo.prefix());
+        let copy_of =
+            |path: &str| Some((path.to_owned(), tree.copied.get(&repo.path_from_top(path))?.clone()));
+        let hosts: Files = layout.hosts.paths().filter_map(copy_of).collect();
+        let mut unread = documents::unread(&mut tree, &harness, command, repo.prefix());
+        unread.extend(hosts.keys().map(|path| repo.path_from_top(path)));
+        let surroundings = hosts.iter().map(|(path, file)| layout.hosts.surroundings(path, file).bytes);
         let is_covered = |name: &Path| {
             let name = name.to_string_lossy();
             tree.copied.contains_key(&*name) || layout.contains(&repo.relative(&name))
@@ -73,7 +80,7 @@ impl Code {
         });
         let digest = Digest::of_json(&(
             command,
-            tree.digest(&unread),
+            surroundings.fold(tree.digest(&unread), Digest::with),
             Vec::from_iter(elsewhere.map(content)),
             settings::digest(&tree, command, &config.sandbox.env),
         ));
@@ -83,6 +90,7 @@ impl Code {
         Ok(Self {
             digest,
             tree: Arc::new(tree),
+            hosts: (layout.hosts.clone(), hosts),
             argv,
             prefix: repo.prefix().into(),
             worktrees: repo.worktrees()?,
