@@ -75,7 +75,11 @@ pub fn members(label: &str) -> Vec<Cow<'_, str>> {
 
 /// The tags of a list, or of a cell such as `bug, ui`.
 pub fn tags(value: &Value) -> Vec<String> {
-    let mut tags = divided(value, &["\n", "|", ";", "；", "、", "，", ","]);
+    let separators = ["\n", "|", ";", "；", "、", "，", ",", "#"];
+    // doccano joins tags with a hash, which may also end one: `C#`.
+    let is_joined =
+        value.as_str().is_some_and(|cell| cell.split('#').all(|tag| tag.starts_with(char::is_alphanumeric)));
+    let mut tags = divided(value, &separators[..separators.len() - usize::from(!is_joined)]);
     tags.retain(|tag| !is_nothing(tag));
     tags
 }

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, io::Write};
 
 use proptest::prelude::*;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::base::seeded;
@@ -61,6 +62,26 @@ fn workbook(sheets: &[(&str, &[&str])], merged: &str) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
+fn parquet(rows: &[(String, String)]) -> Vec<u8> {
+    use parquet::{
+        data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type,
+    };
+    let schema =
+        parse_message_type("message rows { required binary text (UTF8); required binary label (UTF8); }")
+            .unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let columns: (Vec<_>, Vec<_>) =
+        rows.iter().map(|(text, label)| (text.as_str().into(), label.as_str().into())).unzip();
+    for cells in [columns.0, columns.1] {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<ByteArrayType>().write_batch(&cells, None, None).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    writer.into_inner().unwrap()
+}
+
 #[test]
 fn files_as_people_save_them_give_the_same_cases() {
     let clean = load("a.csv", CLEAN, "");
@@ -73,8 +94,14 @@ fn files_as_people_save_them_give_the_same_cases() {
     };
     let json: Vec<_> = contents(&clean)
         .iter()
-        .map(|(text, label)| serde_json::json!({ "text": text, "label": label }).to_string())
+        .map(|(text, label)| json!({ "text": text, "label": label }).to_string())
         .collect();
+    let records: Vec<Value> = json.iter().map(|row| serde_json::from_str(row).unwrap()).collect();
+    let [texts, labels] =
+        ["text", "label"].map(|name| records.iter().map(|row| row[name].clone()).collect::<Vec<_>>());
+    let indexed = |cells: &[Value]| {
+        Value::from_iter(cells.iter().zip(8..).map(|(cell, at)| (at.to_string(), cell.clone())))
+    };
     let rows = [
         "Tickets",
         "Text|Label",
@@ -84,13 +111,28 @@ fn files_as_people_save_them_give_the_same_cases() {
         "Café ouvert?|routine",
         "No heat|urgent",
     ];
-    let forms: [(&str, Vec<u8>); 13] = [
+    let forms: Vec<(&str, Vec<u8>)> = vec![
         ("bom.csv", format!("\u{FEFF}{}", CLEAN.replace('\n', "\r\n")).into()),
         (
             "utf16.txt",
             format!("\u{FEFF}{}", separated("\t")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         ),
-        ("1252.csv", encoding_rs::WINDOWS_1252.encode(CLEAN).0.into()),
+        ("rows.yaml", json.iter().map(|row| format!("- {row}\n")).collect::<String>().into()),
+        ("documents.yml", json.join("\n---\n").into()),
+        ("table.parquet", parquet(&contents(&clean))),
+        ("lists.json", json!({ "text": texts, "label": labels }).to_string().into()),
+        ("columns.json", json!({ "text": indexed(&texts), "label": indexed(&labels) }).to_string().into()),
+        ("index.json", indexed(&records).to_string().into()),
+        (
+            "split.json",
+            json!({ "columns": ["text", "label"], "index": [0, 1, 2, 3], "data": contents(&clean) })
+                .to_string()
+                .into(),
+        ),
+        (
+            "values.json",
+            json!([vec![("text".into(), "label".into())], contents(&clean)].concat()).to_string().into(),
+        ),
         ("semicolons.csv", separated(";").into()),
         ("hint.csv", format!("sep=;\n{}", separated(";")).into()),
         ("title.csv", format!("Tickets, May\n\n,\n{CLEAN},\n\n").into()),
@@ -108,10 +150,15 @@ fn files_as_people_save_them_give_the_same_cases() {
     for (name, bytes) in forms {
         assert_eq!(load(name, bytes, "").digest, clean.digest, "{name}");
     }
-    let chinese = "文本,标签\n快递三天没动了,投诉\n这件外套掉色吗,咨询\n";
-    let [utf8, gbk] = [chinese.as_bytes(), &encoding_rs::GBK.encode(chinese).0]
-        .map(|bytes| load("a.csv", bytes, "label = '标签'"));
-    assert_eq!((gbk.digest, gbk.census.sources[0].encoding), (utf8.digest, Some("GBK")));
+    let western = encoding_rs::WINDOWS_1252.encode(CLEAN).0;
+    assert_eq!(load("a.csv", &western, "encoding = 'windows-1252'").digest, clean.digest);
+    let unnamed = load_with("a.csv", &western, "", "").unwrap_err();
+    assert!(
+        unnamed.message.starts_with("a.csv:5: this is not UTF-8")
+            && unnamed.hint.unwrap().contains("windows-1252")
+    );
+    let headless = CLEAN.replace("text,label\n", "");
+    assert_eq!(load("a", headless, "header = false\nlabel = 'column2'").digest, clean.digest);
 }
 
 #[test]
@@ -119,7 +166,15 @@ fn a_broken_file_is_refused_with_its_line_and_cause() {
     let two_sheets = workbook(&[("May", &["text|label", "a|b"]), ("June", &["text|label", "c|d"])], "");
     let damaged = ["text,label\n你好吗,a\n".as_bytes(), b"x\xFFy,b\n"].concat();
     let huge = format!("text,label\n{},a", "x".repeat(5 << 20));
-    let cases: [(&str, &[u8], &str, &str); 17] = [
+    let commas = format!("text,label\na,x\n{}\n", ",".repeat(5_000));
+    let aliases = format!("- text: &long {}\n  label: [{}]", "x".repeat(1 << 20), "*long,".repeat(600));
+    let cases: &[(&str, &[u8], &str, &str)] = &[
+        ("a.csv", commas.as_bytes(), "", "more than 4,096 columns"),
+        ("a.yaml", aliases.as_bytes(), "", "more than 512 MiB of text"),
+        ("a.yaml", b"- text: a\n  label: x\n- text: b: c\n", "", "a.yaml:3: not valid YAML"),
+        ("a.yaml", b"- text: a\n  label: x\n  text: b\n  label: y\n", "", "text is given twice"),
+        ("a.json", b"[[\"a\", \"x\"],\n[\"b\"]]", "", "a.json:2: the first row has 2 cells"),
+        ("a.parquet", b"PAR1 and no more PAR1", "", "cannot be read as Parquet"),
         ("a.csv", b"text,label\n\na,x\nb, c,y\n", "", "a.csv:4: the header has 2 cells, but this row has 3"),
         ("a.csv", b"text,label\ntwo\nlines,x\n", "", "a.csv:2: the header has 2 cells, but this row has 1"),
         ("a.csv", b"text,label\na,x\n\"b,y\nc,x\n\"d\",y\n", "", "a.csv:3: a quote opens"),
@@ -138,7 +193,7 @@ fn a_broken_file_is_refused_with_its_line_and_cause() {
         ("a.xlsx", &two_sheets, "", "has these sheets: May, June"),
         ("a.xlsx", &two_sheets[..200], "", "cannot be read as a workbook"),
     ];
-    for (name, bytes, settings, cause) in cases {
+    for &(name, bytes, settings, cause) in cases {
         let error = load_with(name, bytes, settings, "").expect_err(cause);
         assert!(error.message.contains(cause) && error.hint.is_some(), "{error} lacks {cause}");
     }
@@ -162,6 +217,84 @@ fn a_space_after_each_separator_is_not_part_of_the_cell() {
 fn a_quote_in_unquoted_tsv_is_text() {
     let cases = load("a.tsv", "text\tlabel\n\"Never\" again\tx\n\"Open\ty\n", "");
     assert_eq!(contents(&cases), pairs([("\"Never\" again", "x"), ("\"Open", "y")]));
+    let paired = load("a.tsv", "text\tlabel\n\"Open\tx\nplain\ty\nA 5\"\tx\n", "");
+    assert_eq!(contents(&paired), pairs([("\"Open", "x"), ("plain", "y"), ("A 5\"", "x")]));
+    assert_eq!(
+        contents(&load("a.tsv", "text\tlabel\n\"if:\n\tpass\"\tx\n", "")),
+        pairs([("if:\n\tpass", "x")])
+    );
+}
+
+#[test]
+fn a_far_off_cell_costs_nothing() {
+    let far = r#"</row><row r="900000"><c r="XFD900000" t="inlineStr"><is><t>&#32;</t></is></c>"#;
+    let last = format!("a|x</t></is></c>{far}<c t=\"inlineStr\"><is><t>");
+    assert_eq!(
+        contents(&load("a.xlsx", workbook(&[("S", &["text|label", &last])], ""), "")),
+        pairs([("a", "x")])
+    );
+}
+
+#[test]
+fn rows_under_the_names_of_splits_keep_their_side() {
+    let file = json!({ "train": [["a", "x"]], "oos_test": [["b", "y"]], "version": 2 }).to_string();
+    let cases = load("a.json", file, "label = 'column2'\nholdout_column = 'split'");
+    assert_eq!((contents(&cases), cases.side(Split::Holdout)), (pairs([("a", "x"), ("b", "y")]), vec![1]));
+}
+
+#[test]
+fn label_studio_gives_the_annotators_verdict() {
+    let chose = |choice: &str| json!({ "result": [{ "from_name": "label", "type": "choices", "value": { "choices": [choice] } }] });
+    let with = |mut annotation: Value, key: &str| {
+        annotation[key] = true.into();
+        annotation
+    };
+    let tasks = [
+        ("most", vec![chose("x"), chose("y"), chose("y")]),
+        ("truth", vec![chose("y"), chose("y"), with(chose("x"), "ground_truth")]),
+        ("skipped", vec![with(chose("x"), "was_cancelled")]),
+        ("tied", vec![chose("x"), chose("y")]),
+    ];
+    let export = json!(
+        tasks.map(|(text, annotations)| json!({ "data": { "text": text }, "annotations": annotations }))
+    );
+    let cases = load("a.json", export.to_string(), "");
+    assert_eq!(
+        (contents(&cases), cases.census.unlabelled.count),
+        (pairs([("most", "y"), ("truth", "x")]), 2)
+    );
+    let own = load(
+        "a.json",
+        export.to_string(),
+        "input = 'data.text'\nlabel = 'annotations[0].result[0].value.choices'",
+    );
+    assert_eq!(own.all.len(), 4);
+}
+
+#[test]
+fn labels_can_be_sets_choices_spans_or_the_fields_of_an_object() {
+    let labels = |name, file: &str, settings| -> Vec<String> {
+        contents(&load(name, file, settings)).into_iter().map(|(_, label)| label).collect()
+    };
+    let cells = "text,label\na,\"ui, bug\"\nb,\nc,bug#ui\nd,C#\ne,['ui' 'bug']\nf,NaN\n";
+    assert_eq!(
+        labels("a.csv", cells, "[score]\nlists = 'set'"),
+        [r#"["bug","ui"]"#, "[]", r#"["bug","ui"]"#, r#"["C#"]"#, r#"["bug","ui"]"#]
+    );
+    assert_eq!(
+        labels("a.csv", "text,a,b\nt,0,1\n", "label = ['a', 'b']\n[score]\nlists = 'set'"),
+        [r#"["b"]"#]
+    );
+    assert_eq!(
+        labels("a.csv", "text,label\nt,NYC | New York\n", "[score]\nlists = 'any'"),
+        [r#"["NYC","New York"]"#]
+    );
+    assert_eq!(
+        labels("a.csv", "text,a,b\nt,1,\n", "label = ['a', 'b']\n[score]\nfields.a = {}"),
+        [r#"{"a":"1","b":null}"#]
+    );
+    let doccano = r#"{"text": "在 Oslo", "label": [[2, 6, "LOC"]]}"#;
+    assert_eq!(labels("a.jsonl", doccano, "label = 'spans'"), [r#"{"text":"Oslo","label":"LOC"}"#]);
 }
 
 #[test]
@@ -189,9 +322,8 @@ fn items_come_from_a_list_a_group_or_several_columns() {
 
 #[test]
 fn a_conversation_is_sent_as_turns_without_its_answer() {
-    let turn = |role: &str| serde_json::json!({ "role": role, "content": format!("{role} says") });
-    let row =
-        serde_json::json!({ "messages": (["system", "user", "assistant", "user", "assistant"].map(turn)) });
+    let turn = |role: &str| json!({ "role": role, "content": format!("{role} says") });
+    let row = json!({ "messages": (["system", "user", "assistant", "user", "assistant"].map(turn)) });
     let cases = load("a.jsonl", row.to_string(), "label = 'messages[-1].content'\ninput = 'messages'");
     assert_eq!(contents(&cases), pairs([("user says\n\nassistant says\n\nuser says", "assistant says")]));
     assert_eq!(cases.census.system_messages.count, 1);
@@ -254,7 +386,20 @@ proptest! {
     }
 
     #[test]
-    fn no_file_panics(body in "[a,;\"\n\r\t{}\\[\\]:好 ]{0,40}", name in prop::sample::select(&["a.csv", "a.json", "a.jsonl"][..])) {
+    fn no_damaged_parquet_file_panics(at: prop::sample::Index, byte: u8) {
+        let mut file = parquet(&pairs([("a", "x"), ("b", "y")]));
+        *at.get_mut(&mut file) = byte;
+        prop_assert!(load_with("a.parquet", file, "", "").map_or_else(|error| error.hint.is_some(), |cases| !cases.all.is_empty()));
+    }
+
+    #[test]
+    fn what_python_prints_is_read_back(text in "[a'\"\\\\\n{}#/好 ]{0,12}") {
+        let printed = text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n");
+        prop_assert_eq!(loose_json::parse(&format!("{{'a': ['{printed}', None,]}}")), Some(json!({ "a": [text, null] })));
+    }
+
+    #[test]
+    fn no_file_panics(body in "[a,;\"\n\r\t{}\\[\\]:好 ]{0,40}", name in prop::sample::select(&["a.csv", "a.json", "a.jsonl", "a.yaml"][..])) {
         for head in ["", "text,label\n"] {
             let loaded = load_with(name, format!("{head}{body}"), "", "");
             prop_assert!(loaded.map_or_else(|error| error.hint.is_some(), |cases| !cases.all.is_empty()));

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{Draft, columns};
 use crate::{
     base::text,
-    cases::{field::name_key, label},
+    cases::{Cases, field::name_key, label},
 };
 
 /// A key and the start of its value, or a bracket. Examples are seldom valid JSON: `"label": "a" | "b", ...`.
@@ -17,9 +17,18 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static MARKED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)<(answer|label|result|答案)>|["'`“]((?:final )?answer|答案|最终答案)[:：]|((?:final )?answer|答案)[:：] *[<\[]"#)
+    Regex::new(concat!(
+        r#"(?i)<(answer|label|result|答案)>|["'`“]((?:final )?answer|答案|最终答案)[:：]|((?:final )?answer|答案)[:：] *[<\[]"#,
+        r"|(?:with|form|format|line|as|like):?[ *]+((?:final )?answer)[:：]",
+    ))
         .expect("it is valid")
 });
+
+/// What a prompt says where it asks for a marker, and the pattern that then finds the answer.
+const ASKED: [(&str, &str); 2] = [
+    ("\\boxed", r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"),
+    ("the answer is", r"(?im)the answer is:? *\(?(.+?)\)?\.?$"),
+];
 
 /// The fields of the JSON examples in a prompt.
 pub struct Example(Vec<Leaf>);
@@ -71,6 +80,13 @@ impl Example {
         Self(leaves)
     }
 
+    /// Whether an example has a field of this name.
+    pub fn shows(&self, name: &str) -> bool {
+        let name = name_key(name);
+        let steps = self.0.iter().flat_map(|leaf| leaf.path.split(['.', '[', ']', '"']));
+        steps.into_iter().any(|step| name_key(step) == name)
+    }
+
     /// Whether a reply seems to list several answers.
     pub fn has_list(&self) -> bool {
         self.0
@@ -110,12 +126,40 @@ pub fn infer(draft: &mut Draft, example: &Example, prompt: &str, label_column: &
     } else if prompt.contains("####") && draft.has("data", "label_pattern") {
         draft.set("score", "pattern", columns::AFTER_HASHES, "as the prompt asks");
     } else if let Some(marked) = MARKED.captures(prompt) {
-        let pattern = match (marked.get(1), marked.get(2).or(marked.get(3))) {
+        let pattern = match (marked.get(1), marked.iter().skip(2).flatten().next()) {
             (Some(tag), _) => format!("(?s)<{0}>(.*?)</{0}>", tag.as_str()),
             (_, words) => format!("(?i){}[:：](.+)", text::fold(words.map_or("", |words| words.as_str()))),
         };
         draft.set("score", "pattern", pattern, "as the prompt asks");
+    } else if let Some((_, pattern)) = ASKED.iter().find(|(words, _)| asks_for(prompt, words)) {
+        draft.set("score", "pattern", *pattern, "as the prompt asks");
     } else {
         draft.remarks.push("The prompt shows no JSON reply, so the whole reply is the answer; [score] answer or pattern changes that.".into());
+    }
+}
+
+/// Plain words count only in quotes, unlike those of "if the answer is unclear".
+fn asks_for(prompt: &str, words: &str) -> bool {
+    let prompt = prompt.to_lowercase();
+    prompt.match_indices(words).any(|(at, _)| {
+        words.starts_with('\\') || prompt[..at].trim_end().ends_with(['"', '\'', '`', '“', ':'])
+    })
+}
+
+/// Where the example keeps the label's fields, unless they are the whole reply.
+pub fn infer_object(draft: &mut Draft, example: &Example, cases: &Cases) {
+    let labels =
+        cases.all.iter().flat_map(|case| &case.expected).take(100).flat_map(|label| label::members(label));
+    let objects: Vec<_> = labels.filter_map(|label| label::object(&label)).collect();
+    let holder = |leaf: &Leaf| {
+        let keys = objects.iter().filter_map(|object| object.as_object()).flat_map(|fields| fields.keys());
+        let at = keys
+            .filter_map(|key| format!("{}.", leaf.path.replace("[*]", "...")).find(&format!(".{key}.")))
+            .min()?;
+        Some(leaf.path[..at].trim_end_matches("[*]").to_owned())
+    };
+    match example.0.iter().filter_map(holder).min_by_key(String::len) {
+        Some(path) if path != "$" => draft.set("score", "answer", path, "from the example in the prompt"),
+        _ => {}
     }
 }

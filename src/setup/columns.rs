@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Draft, Given};
+use super::{Draft, Given, answer::Example, header};
 use crate::{
     base::{Error, Result, text},
     cases::{
-        columns::{self, Columns},
+        columns,
         field::{as_text, find_name, name_key},
         label,
         table::Table,
@@ -18,7 +18,7 @@ use crate::{
 pub const AFTER_HASHES: &str = "#### (.+)";
 
 /// The most telling first.
-const LABELS: [&str; 26] = [
+pub const LABELS: [&str; 33] = [
     "label",
     "labels",
     "gold",
@@ -37,6 +37,13 @@ const LABELS: [&str; 26] = [
     "stars",
     "star",
     "y",
+    "answers",
+    "outputs",
+    "tags",
+    "topics",
+    "categories",
+    "intents",
+    "cats",
     "标签",
     "标注",
     "答案",
@@ -46,7 +53,8 @@ const LABELS: [&str; 26] = [
     "判定",
     "评分",
 ];
-const INPUTS: [&str; 8] = ["messages", "input", "text", "message", "content", "文本", "内容", "输入"];
+const INPUTS: [&str; 9] =
+    ["messages", "input", "inputs", "text", "message", "content", "文本", "内容", "输入"];
 const CONTEXTS: [&str; 7] = ["context", "title", "subject", "question", "上下文", "标题", "背景"];
 /// Such a column may give the label away.
 const REASONS: [&str; 17] = [
@@ -69,7 +77,7 @@ const REASONS: [&str; 17] = [
     "依据",
 ];
 
-fn has_word(name: &str, words: &[&str]) -> bool {
+pub fn has_word(name: &str, words: &[&str]) -> bool {
     let name = name_key(name);
     let within = |word: &&str| {
         if word.is_ascii() { name.split([' ', '.']).any(|part| part == *word) } else { name.contains(*word) }
@@ -85,15 +93,24 @@ pub fn is_reason(name: &str) -> bool {
     has_word(name, &REASONS)
 }
 
+pub fn is_input(name: &str) -> bool {
+    INPUTS.contains(&name_key(name).as_str())
+}
+
+/// What a labelling tool notes about its own work.
+pub fn is_bookkeeping(name: &str) -> bool {
+    ["created_at", "updated_at", "lead_time", "Comments"].contains(&name)
+}
+
 pub fn is_id(name: &str) -> bool {
     has_word(name, &["id", "idx", "index", "uid", "uuid", "编号", "序号", "单号"])
 }
 
-fn cells<'a>(table: &'a Table, column: &'a str) -> impl Iterator<Item = &'a Value> {
+pub fn cells<'a>(table: &'a Table, column: &'a str) -> impl Iterator<Item = &'a Value> {
     table.rows.iter().map(move |(_, row)| &row[column]).filter(|value| !as_text(value).trim().is_empty())
 }
 
-fn distinct(table: &Table, column: &str) -> usize {
+pub fn distinct(table: &Table, column: &str) -> usize {
     cells(table, column).map(as_text).collect::<HashSet<_>>().len()
 }
 
@@ -103,7 +120,7 @@ pub fn infer(
     given: &Given,
     prompt: &str,
     asks: bool,
-    lists_answers: bool,
+    example: &Example,
 ) -> Result<String> {
     draft.set_given("data", "input", given.input.as_deref());
     if !given.label.is_empty() {
@@ -112,20 +129,12 @@ pub fn infer(
     draft.set_given("data", "group", given.group.as_deref());
     draft.set_given("data", "sheet", given.sheet.as_deref());
     draft.set_given("data", "encoding", given.encoding.as_deref());
-    let config = draft.config()?;
-    let path = config.data.path.as_deref().unwrap_or_default();
-    let table = Table::read(&config.root, path, &config.data, &Columns::wanted(&config)?)?;
+    let table = header::read_table(draft, given)?;
     if let (Some(sheet), None) = (&table.source.sheet, &given.sheet) {
         draft.set("data", "sheet", sheet.as_str(), "where the rows are");
     }
-    let label = match given.label.first() {
-        Some(label) => label.clone(),
-        None => {
-            let (label, why) = label_of(&table).ok_or_else(|| unclear(&table, "label"))?;
-            draft.set("data", "label", label.as_str(), why);
-            label
-        }
-    };
+    let sources = super::label::infer(draft, given, &table, example)?;
+    let label = sources[0].clone();
     if let Some(column) = find_name(table.columns.iter(), &label)
         && cells(&table, column)
             .all(|cell| as_text(cell).trim().lines().last().is_some_and(|line| line.starts_with("#### ")))
@@ -133,9 +142,10 @@ pub fn infer(
         draft.set("data", "label_pattern", AFTER_HASHES, "the label ends a worked solution");
     }
 
-    let has_items =
-        table.rows.iter().any(|(_, row)| label::items(&row[&label]).len() > 1) || label.contains('[');
-    let mut taken: Vec<String> = given.label.iter().chain([&label]).chain(&given.group).cloned().collect();
+    let has_items = table.rows.iter().any(|(_, row)| label::items(&row[&label]).len() > 1)
+        || label.contains('[')
+        || draft.has("score", "lists");
+    let mut taken: Vec<String> = sources.iter().chain(&given.group).cloned().collect();
     let ids: Vec<&String> = table
         .columns
         .iter()
@@ -144,7 +154,7 @@ pub fn infer(
     let is_unique = |name: &str| distinct(&table, name) == table.rows.len();
     let repeating = ids.iter().filter(|name| !is_unique(name)).max_by_key(|name| distinct(&table, name));
     if let Some(group) =
-        repeating.filter(|_| lists_answers && !has_items && given.group.is_none() && given.label.len() < 2)
+        repeating.filter(|_| example.has_list() && !has_items && given.group.is_none() && sources.len() < 2)
     {
         draft.set(
             "data",
@@ -167,7 +177,7 @@ pub fn infer(
     Ok(label.rsplit('.').next().unwrap_or_default().to_owned())
 }
 
-fn unclear(table: &Table, part: &str) -> Error {
+pub fn unclear(table: &Table, part: &str) -> Error {
     Error::input(format!(
         "which column of {} is the {part}? It has {}",
         table.source.path,
@@ -176,43 +186,11 @@ fn unclear(table: &Table, part: &str) -> Error {
     .hint(format!("name it with --{part} COLUMN"))
 }
 
-fn is_side(table: &Table, column: &str) -> bool {
+pub fn is_side(table: &Table, column: &str) -> bool {
     let sides = || cells(table, column).map(|cell| columns::names_holdout(&as_text(cell)));
     has_word(column, &["split", "holdout", "subset", "划分"])
         && sides().all(|side| side.is_some())
         && [true, false].into_iter().all(|held_out| sides().any(|side| side == Some(held_out)))
-}
-
-fn label_of(table: &Table) -> Option<(String, &'static str)> {
-    let by_name = |names: Vec<&String>| {
-        let exact = LABELS.iter().find_map(|name| find_name(names.iter().copied(), name));
-        exact.or(names.iter().copied().find(|name| is_label(name))).cloned()
-    };
-    if let Some(column) = by_name(table.columns.iter().collect()) {
-        return Some((column, "by its name"));
-    }
-    for column in &table.columns {
-        let Some(cell) = cells(table, column).next() else { continue };
-        let last = cell.as_array().and_then(|items| items.last());
-        if last.is_some_and(|message| message["role"] == "assistant") {
-            return Some((format!("{column}[-1].content"), "the assistant's last message"));
-        }
-        if let Some(field) =
-            last.unwrap_or(cell).as_object().and_then(|fields| by_name(fields.keys().collect()))
-        {
-            return Some((
-                format!("{column}{}.{field}", if last.is_some() { "[*]" } else { "" }),
-                "by its name",
-            ));
-        }
-    }
-    let is_classes = |name: &&String| {
-        !is_id(name) && !is_side(table, name) && (2..=table.rows.len() / 2).contains(&distinct(table, name))
-    };
-    match table.columns.iter().filter(is_classes).collect::<Vec<_>>()[..] {
-        [only] => Some((only.clone(), "the only column whose values repeat")),
-        _ => None,
-    }
 }
 
 /// Whether a column is the label under another name: its values repeat, and each has one label.
@@ -242,6 +220,7 @@ fn input(
         !is_id(name)
             && !is_label(name)
             && !is_reason(name)
+            && !is_bookkeeping(name)
             && !only_holds_label(name)
             && cells(table, name).any(is_text)
             && !mirrors(table, name, label)
@@ -249,9 +228,8 @@ fn input(
     let mut sent: Vec<&String> =
         if free.len() == 1 { free.clone() } else { free.iter().copied().filter(safe).collect() };
     let is_in_prompt = |name: &&String| find_name(in_prompt.iter(), name).is_some();
-    let is_main = |name: &String| INPUTS.contains(&name_key(name).as_str());
-    let holds_input = free.iter().copied().filter(is_in_prompt).any(|name| asks || is_main(name));
-    if holds_input && !free.iter().any(|name| is_main(name) && !is_in_prompt(name)) {
+    let holds_input = free.iter().copied().filter(is_in_prompt).any(|name| asks || is_input(name));
+    if holds_input && !free.iter().any(|name| is_input(name) && !is_in_prompt(name)) {
         sent = free.iter().copied().filter(is_in_prompt).collect();
     } else if !sent.iter().all(is_in_prompt) {
         sent.retain(|name| !is_in_prompt(name));
@@ -265,7 +243,7 @@ fn input(
         name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
     };
     match sent[..] {
-        [only] => draft.set("data", "input", only.as_str(), "sent as it is"),
+        [only] => draft.set("data", "input", unwrapped(table, only), "sent as it is"),
         [_, ..] if sent.iter().all(|name| is_variable(&variable(name))) => {
             // A group's items come as a numbered list.
             let gap = if draft.has("data", "group") { "\n" } else { " " };
@@ -282,4 +260,14 @@ fn input(
         draft.remarks.push(format!("Not sent to the model: {}.", text::line(&unsent.join(", "), 200)));
     }
     Ok(())
+}
+
+/// `inputs.question`, where a column's objects have that one field.
+fn unwrapped(table: &Table, column: &str) -> String {
+    let keys =
+        cells(table, column).map(|cell| cell.as_object().filter(|fields| fields.len() == 1)?.keys().next());
+    match Vec::from_iter(keys.collect::<HashSet<_>>())[..] {
+        [Some(only)] if !only.contains(['.', '[']) => format!("{column}.{only}"),
+        _ => column.to_owned(),
+    }
 }

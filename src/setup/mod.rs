@@ -6,6 +6,8 @@ pub mod check;
 mod columns;
 mod draft;
 mod functions;
+mod header;
+mod label;
 mod prompt;
 
 use std::path::Path;
@@ -14,8 +16,8 @@ pub use draft::Draft;
 
 use crate::{
     base::{Error, Result, text},
-    cases::{Cases, columns::placeholders, field::Field},
-    config::{AgentName, Config, Metric},
+    cases::{Cases, columns::placeholders, field::Field, label::are_objects},
+    config::{AgentName, Config, Lists, Metric},
     harness::{Project, embedded, prompt::Prompt},
     model::Provider,
     record::Split,
@@ -39,7 +41,7 @@ pub struct Given {
     /// Definitions of the functions that the model may call, in JSON or YAML
     #[arg(long, value_name = "FILE", conflicts_with = "agent")]
     pub functions: Vec<String>,
-    /// Labelled rows: CSV, TSV, JSON Lines, JSON or xlsx. Without it, the cases are tasks for an agent
+    /// Labelled rows: CSV, TSV, JSON Lines, JSON, YAML, Parquet or xlsx. Without it, the cases are tasks for an agent
     #[arg(long, value_name = "FILE")]
     pub data: Option<String>,
     /// The folder of tasks [default: tasks/]
@@ -72,7 +74,13 @@ pub struct Given {
     /// The sheet, or the JSON key, that holds the rows
     #[arg(long, requires = "data")]
     pub sheet: Option<String>,
-    /// The data's text encoding
+    /// Whether the first row names the columns; if not, they are column1, column2 and so on
+    #[arg(long, requires = "data", value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub header: Option<bool>,
+    /// What a label that is a list means: items in order, a set of tags, or any of several answers
+    #[arg(long, requires = "data", value_name = "items|set|any", value_parser = named::<Lists>)]
+    pub lists: Option<Lists>,
+    /// The data's text encoding, such as windows-1252 or gbk [default: UTF-8]
     #[arg(long, requires = "data")]
     pub encoding: Option<String>,
     /// A JSONPath to the answer in a reply
@@ -211,7 +219,7 @@ fn executor(draft: &mut Draft, given: &Given) -> Result<()> {
 fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) -> Result<()> {
     draft.set("data", "path", draft.relative(path), "");
     let example = answer::Example::find(prompt);
-    let label = columns::infer(draft, given, prompt, asks, example.has_list())?;
+    let label = columns::infer(draft, given, prompt, asks, &example)?;
     settle_role(draft, prompt, asks)?;
     if !given.positive.is_empty() {
         draft.set_one_or_many("score", "positive", &given.positive, "");
@@ -222,10 +230,11 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     match &given.answer {
         Some(path) => draft.set("score", "answer", path.as_str(), ""),
         None if draft.has("harness", "functions") => {}
+        None if are_objects(&cases.all) => answer::infer_object(draft, &example, &cases),
         None => answer::infer(draft, &example, prompt, &label, &cases.classes),
     }
     draft.set_given("score", "strict", given.strict.then_some(true));
-    metric(draft, given, &cases);
+    metric(draft, given, &cases)?;
     let config: Config = draft.config()?;
     Scheme::new(&config, &cases)?;
     let held_out = cases.side(Split::Holdout).len();
@@ -234,12 +243,13 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     Ok(())
 }
 
-fn metric(draft: &mut Draft, given: &Given, cases: &Cases) {
-    let counts = cases.class_counts();
+fn metric(draft: &mut Draft, given: &Given, cases: &Cases) -> Result<()> {
+    let (counts, is_set) = (cases.class_counts(), draft.config()?.score.lists == Some(Lists::Set));
     let imbalanced = matches!(counts[..], [(_, most), .., (_, fewest)] if most >= fewest * IMBALANCE);
     let wants_positive = given.metric.map_or(imbalanced, Metric::needs_positive);
     if let [(_, most), (rarer, fewest)] = counts[..]
         && imbalanced
+        && !is_set
         && wants_positive
         && given.positive.is_empty()
     {
@@ -247,11 +257,14 @@ fn metric(draft: &mut Draft, given: &Given, cases: &Cases) {
         draft.set("score", "positive", rarer, format!("the rarer class, {share:.0}% of the labels"));
     }
     let (metric, why) = match () {
-        _ if given.metric.is_some() => return,
+        _ if given.metric.is_some() => return Ok(()),
         _ if draft.has("score", "positive") => (Metric::F1, "precision and recall of the positive class"),
+        _ if are_objects(&cases.all) => (Metric::Mean, "the share of fields that are right"),
+        _ if is_set => (Metric::F1, "precision and recall over all tags"),
         _ if imbalanced => (Metric::MacroF1, "the classes differ in size, and each counts the same"),
         _ if counts.is_empty() => (Metric::Accuracy, "the answers are numbers or free text"),
         _ => (Metric::Accuracy, "the classes are about even"),
     };
     draft.set("score", "metric", metric.name(), why);
+    Ok(())
 }

@@ -11,6 +11,18 @@ pub type Cells = (usize, Vec<String>);
 /// How far down a header is looked for.
 pub const TOP: usize = 100;
 
+/// Whether a cell is far likelier to name a column than to be data.
+pub fn is_usual_name(cell: &str) -> bool {
+    let names = "id text input output label labels question answer prompt message sentence content category class target \
+                 expected tags intent sentiment review query 文本 标签 内容 问题 答案";
+    names.split(' ').any(|name| name == name_key(cell))
+}
+
+/// The name of a column that has none.
+pub fn unnamed(index: usize) -> String {
+    format!("column{}", index + 1)
+}
+
 pub fn filled(cells: &[String]) -> usize {
     cells.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
@@ -33,38 +45,46 @@ fn widest_header(rows: &[Cells]) -> usize {
     rows.iter().position(|(_, cells)| filled(cells) * 2 > widths[widths.len() / 2]).unwrap_or(0)
 }
 
-pub fn table(reading: &Reading, mut rows: Vec<Cells>) -> Result<Table> {
-    let mut table = Table::default();
-    if rows.is_empty() {
+pub fn table(reading: &Reading, mut rows: impl Iterator<Item = Cells>) -> Result<Table> {
+    let mut table = Table { is_grid: true, ..Table::default() };
+    let mut top: Vec<Cells> = rows.by_ref().take(TOP).collect();
+    if top.is_empty() {
         return Ok(table);
     }
-    let at = named_header(&rows, reading.wanted).map_or_else(|| widest_header(&rows), |(at, _)| at);
-    table.source.headings = rows.drain(..at).map(|(line, _)| line).collect();
-    let (header_line, header) = rows.remove(0);
-    let is_wanted = |name: &str| reading.wanted.iter().any(|wanted| name_key(wanted) == name_key(name));
+    let named = named_header(&top, reading.wanted).filter(|_| reading.header);
+    let at = named.map_or_else(|| widest_header(&top), |(at, _)| at);
+    table.source.headings = top.drain(..at).map(|(line, _)| line).collect();
+    let (header_line, header) = match reading.header {
+        true => top.remove(0),
+        false => (0, (0..top[0].1.len()).map(unnamed).collect()),
+    };
+    let rows = top.into_iter().chain(rows);
     let mut seen = std::collections::HashSet::new();
     let mut columns = Vec::new();
     for (index, name) in header.iter().map(|name| name.trim()).enumerate() {
         if !name.is_empty() && seen.insert(name_key(name)) {
             columns.push((index, name));
-        } else if is_wanted(name) {
+        } else if reading.wants(name) {
             return Err(reading
                 .error(header_line, format_args!("two columns are named {name}"))
                 .hint("rename one"));
         }
     }
-    let needed = columns.iter().filter(|(_, name)| is_wanted(name)).map(|(index, _)| index + 1).max();
+    let needed = columns.iter().filter(|(_, name)| reading.wants(name)).map(|(index, _)| index + 1).max();
     // With `text, label` in the header, the space belongs to the separator.
     let spaced = header.len() > 1
         && !header[0].starts_with(' ')
         && header[1..].iter().all(|name| name.starts_with(' '));
+    let first = if reading.header { "header" } else { "first row" };
+    let names: usize = columns.iter().map(|(_, name)| name.len()).sum();
     for (line, mut cells) in rows {
+        reading.spend(header.len(), names + cells.iter().map(String::len).sum::<usize>())?;
         if cells == header {
             table.source.headings.push(line);
             continue;
         }
         if Some(cells.len()) < needed || filled(cells.get(header.len()..).unwrap_or_default()) > 0 {
-            let cause = format!("the header has {} cells, but this row has {}", header.len(), cells.len());
+            let cause = format!("the {first} has {} cells, but this row has {}", header.len(), cells.len());
             return Err(reading.error(line, cause).hint(
                 "give the row a cell for each column, and quote cells that hold a separator or a line break",
             ));

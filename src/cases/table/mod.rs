@@ -1,31 +1,46 @@
 //! A data file of any format, as rows of named values.
 
 mod delimited;
+mod exports;
 mod grid;
 mod json;
+mod layout;
+mod parquet;
 mod workbook;
+mod yaml;
 
-use std::{fmt::Display, fs, path::Path};
+use std::{cell::Cell, collections::BTreeMap, fmt::Display, fs, path::Path};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
+pub use grid::{is_usual_name, unnamed};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
     base::{AtPath, Error, Result},
+    cases::field::find_name,
     config::DataConfig,
 };
 
+const USUAL_ENCODINGS: &str = "windows-1252 (Western), gbk (Chinese), shift_jis (Japanese) or utf-16le";
 const MAX_FILE_BYTES: u64 = 512 << 20;
 const MAX_CELL_BYTES: usize = 4 << 20;
+const MAX_COLUMNS: usize = 4_096;
+/// A small file can stand for a huge table: by short rows, shared strings, aliases or compression.
+const MAX_CELLS: usize = 6_000_000;
 
 #[derive(Debug, Default)]
 pub struct Table {
     pub source: Source,
     pub columns: Vec<String>,
-    /// Each row is an object, with the line on which it starts.
+    /// Each row is an object, with the line on which it starts, or its number where it has no line.
     pub rows: Vec<(usize, Value)>,
+    /// Whether the names come from a first row, which may be data.
+    pub is_grid: bool,
+    /// The columns that a labelling tool has filled.
+    pub annotated: Vec<String>,
+    /// By column, the names that the file gives to the classes 0, 1 and so on.
+    pub class_names: BTreeMap<String, Vec<String>>,
 }
 
 /// How a file was read.
@@ -46,26 +61,65 @@ struct Reading<'a> {
     sheet: Option<&'a str>,
     /// Columns that the config names. They tell the header from a title above it.
     wanted: &'a [String],
+    header: bool,
+    /// The cells and the bytes of text that have been unpacked.
+    spent: Cell<(usize, usize)>,
 }
 
 impl Reading<'_> {
     fn error(&self, line: usize, cause: impl Display) -> Error {
         Error::input(format!("{}:{line}: {cause}", self.path))
     }
+
+    fn too_large(&self, limit: &str) -> Error {
+        Error::input(format!("{} has more than {limit}", self.path))
+            .hint("use a sample of its rows, or fewer columns")
+    }
+
+    fn too_wide(&self) -> Error {
+        self.too_large("4,096 columns")
+    }
+
+    fn spend(&self, cells: usize, bytes: usize) -> Result<()> {
+        let (cells, bytes) = (self.spent.get().0 + cells, self.spent.get().1 + bytes);
+        self.spent.set((cells, bytes));
+        match (cells > MAX_CELLS, bytes as u64 > MAX_FILE_BYTES) {
+            (true, _) => Err(self.too_large("6 million cells")),
+            (_, true) => Err(self.too_large("512 MiB of text")),
+            _ => Ok(()),
+        }
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        find_name(self.wanted.iter(), name).is_some()
+    }
 }
 
 impl Table {
+    /// Of rows that name their own cells.
+    fn of(format: &'static str, rows: Vec<(usize, Value)>) -> Self {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let names = rows.iter().filter_map(|(_, row)| row.as_object()).flat_map(|row| row.keys());
+        let columns = names.filter(|name| seen.insert(*name)).cloned().collect();
+        Self { source: Source { format, ..Source::default() }, columns, rows, ..Self::default() }
+    }
+
     pub fn read(root: &Path, path: &str, config: &DataConfig, wanted: &[String]) -> Result<Self> {
-        let reading = Reading { path, sheet: config.sheet.as_deref(), wanted };
+        let (sheet, header) = (config.sheet.as_deref(), config.header);
+        let reading = Reading { path, sheet, wanted, header, spent: Cell::default() };
         let bytes = read_file(&root.join(path), path)?;
         let extension = path.rsplit_once('.').map(|(_, end)| end.to_lowercase()).unwrap_or_default();
         let mut table = if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xD0\xCF\x11\xE0") {
             workbook::read(&reading, &bytes)?
+        } else if extension == "parquet" || (bytes.starts_with(b"PAR1") && bytes.ends_with(b"PAR1")) {
+            drop(bytes);
+            parquet::read(&reading, fs::File::open(root.join(path)).at(path)?)?
         } else {
             let (text, encoding) = decode(&reading, bytes, config.encoding.as_deref())?;
             let mut table = match extension.as_str() {
                 "jsonl" | "ndjson" => json::read(&reading, &text, true),
                 "json" => json::read(&reading, &text, false),
+                "yaml" | "yml" => yaml::read(&reading, &text),
                 "csv" | "tsv" => delimited::read(&reading, &text),
                 _ if text.trim_start().starts_with(['{', '[']) => json::read(&reading, &text, false),
                 _ => delimited::read(&reading, &text),
@@ -73,6 +127,10 @@ impl Table {
             table.source.encoding = Some(encoding.name());
             table
         };
+        if table.columns.len() > MAX_COLUMNS {
+            return Err(reading.too_wide());
+        }
+        exports::unpack(&reading, &mut table);
         table.source.path = path.to_owned();
         if table.rows.is_empty() {
             return Err(Error::input(format!("{path} has no rows")).hint("add labelled rows to it"));
@@ -106,9 +164,9 @@ fn decode(reading: &Reading, bytes: Vec<u8>, named: Option<&str>) -> Result<(Str
     let encoding = match named {
         Some(name) => Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
             Error::input(format!("[data] encoding = {name:?} is unknown"))
-                .hint("use a name such as utf-8, utf-16le, gbk or windows-1252")
+                .hint(format!("use a name such as {USUAL_ENCODINGS}"))
         })?,
-        None => detect(&bytes),
+        None => UTF_8,
     };
     let (text, encoding, malformed) = encoding.decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -118,23 +176,10 @@ fn decode(reading: &Reading, bytes: Vec<u8>, named: Option<&str>) -> Result<(Str
     };
     match text.find(mark) {
         None => Ok((text, encoding)),
-        Some(at) => Err(reading
-            .error(line_at(&text, at), cause)
-            .hint("save the file as UTF-8 text, or set [data] encoding")),
+        Some(at) => Err(reading.error(line_at(&text, at), cause).hint(format!(
+            "save the file as UTF-8, or set [data] encoding (`init --encoding`), usually to {USUAL_ENCODINGS}"
+        ))),
     }
-}
-
-fn detect(bytes: &[u8]) -> &'static Encoding {
-    let Err(error) = str::from_utf8(bytes) else { return UTF_8 };
-    let sample = &bytes[..bytes.len().min(error.valid_up_to() + (1 << 18))];
-    // Damaged UTF-8 must fail as UTF-8: the detector would find an encoding in which all of it is garbled.
-    let sound = sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|c| !c.is_ascii());
-    if sound.count() >= sample.utf8_chunks().count() {
-        return UTF_8;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(sample, sample.len() == bytes.len());
-    detector.guess(None, Utf8Detection::Deny)
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

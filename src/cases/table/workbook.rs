@@ -1,11 +1,15 @@
 //! Spreadsheets.
 
-use std::{fmt::Display, io::Cursor};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    io::Cursor,
+};
 
-use calamine::{Data, Reader, SheetType, SheetVisible, Sheets};
+use calamine::{Cell, Data, DataRef, Reader, SheetType, SheetVisible, Sheets};
 
 use super::{
-    Reading, Table,
+    MAX_COLUMNS, Reading, Table,
     grid::{self, Cells},
 };
 use crate::{
@@ -29,7 +33,8 @@ pub fn read(reading: &Reading, bytes: &[u8]) -> Result<Table> {
     for sheet in all.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
         let asked = reading.sheet.map(|name| name_key(name) == name_key(&sheet.name));
         if asked.unwrap_or(sheet.visible == SheetVisible::Visible) {
-            let rows = rows(&mut workbook, &sheet.name).map_err(|error| unreadable(reading, error))?;
+            let filled = Sheet::read(reading, &mut workbook, &sheet.name)?;
+            let rows: Vec<Cells> = filled.top().rows().collect();
             // A cover sheet or a page of notes has no two rows with two cells.
             let is_table = rows.iter().filter(|(_, cells)| grid::filled(cells) > 1).nth(1).is_some();
             let fit = (
@@ -37,17 +42,19 @@ pub fn read(reading: &Reading, bytes: &[u8]) -> Result<Table> {
                 is_table,
                 !rows.is_empty(),
             );
-            sheets.push((fit, sheet.name.clone(), rows));
+            sheets.push((fit, sheet.name.clone(), filled));
         }
     }
     let best = sheets.iter().map(|(fit, ..)| *fit).max();
     sheets.retain(|(fit, ..)| Some(*fit) == best);
-    let Some((_, name, rows)) = sheets.pop().filter(|_| sheets.is_empty()) else {
+    let Some((_, name, sheet)) = sheets.pop().filter(|_| sheets.is_empty()) else {
         let names = all.iter().map(|sheet| sheet.name.as_str()).collect::<Vec<_>>().join(", ");
         return Err(Error::input(format!("{} has these sheets: {names}", reading.path))
             .hint("name one of them as [data] sheet, or with `init --sheet`"));
     };
-    let mut table = grid::table(reading, rows)?;
+    // The cells now only move into the table.
+    reading.spent.take();
+    let mut table = grid::table(reading, sheet.rows())?;
     table.source.format = "workbook";
     table.source.sheet = (all.len() > 1).then_some(name);
     Ok(table)
@@ -58,29 +65,84 @@ fn unreadable(reading: &Reading, cause: impl Display) -> Error {
         .hint("save it again as xlsx with no password, or as CSV")
 }
 
-fn rows(workbook: &mut Workbook, sheet: &str) -> Result<Vec<Cells>, calamine::Error> {
-    let range = workbook.worksheet_range(sheet)?;
-    let (top, left) = range.start().map_or((0, 0), |(row, column)| (row as usize, column as usize));
-    let mut rows: Vec<Cells> =
-        range.rows().zip(top + 1..).map(|(cells, line)| (line, cells.iter().map(text).collect())).collect();
-    rows.retain(|(_, cells)| grid::filled(cells) > 0);
-    // A cell merged down over several rows belongs to each of them.
-    if let Sheets::Xlsx(xlsx) = workbook {
-        for merged in xlsx.merge_cells_by_sheet_name(sheet)? {
-            let (Some(value), Some(column)) =
-                (range.get_value(merged.start), (merged.start.1 as usize).checked_sub(left))
-            else {
-                continue;
-            };
-            let first = rows.partition_point(|(line, _)| *line <= merged.start.0 as usize);
-            for (_, cells) in
-                rows[first..].iter_mut().take_while(|(line, _)| *line <= merged.end.0 as usize + 1)
-            {
-                cells[column] = text(value);
+/// The cells that are not blank, by row and column. One far-off cell must not cost all those before it.
+#[derive(Default)]
+struct Sheet(BTreeMap<u32, Vec<(u32, String)>>);
+
+impl Sheet {
+    fn read(reading: &Reading, workbook: &mut Workbook, name: &str) -> Result<Self> {
+        let broken = |error: &dyn Display| unreadable(reading, error);
+        let owned = |cell: Cell<DataRef>| (cell.get_position(), Data::from(cell.get_value().clone()));
+        let mut sheet = Self::default();
+        match workbook {
+            Sheets::Xlsx(xlsx) => {
+                let mut cells = xlsx.worksheet_cells_reader(name).map_err(|error| broken(&error))?;
+                while let Some((at, cell)) = cells.next_cell().map_err(|error| broken(&error))?.map(owned) {
+                    sheet.put(reading, at, text(&cell))?;
+                }
+                drop(cells);
+                for merged in xlsx.merge_cells_by_sheet_name(name).map_err(|error| broken(&error))? {
+                    sheet.spread(reading, merged.start, merged.end.0)?;
+                }
+            }
+            Sheets::Xlsb(xlsb) => {
+                let mut cells = xlsb.worksheet_cells_reader(name).map_err(|error| broken(&error))?;
+                while let Some((at, cell)) = cells.next_cell().map_err(|error| broken(&error))?.map(owned) {
+                    sheet.put(reading, at, text(&cell))?;
+                }
+            }
+            _ => {
+                let range = workbook.worksheet_range(name).map_err(|error| broken(&error))?;
+                let (top, left) = range.start().unwrap_or_default();
+                for (row, column, cell) in range.used_cells() {
+                    sheet.put(reading, (top + row as u32, left + column as u32), text(cell))?;
+                }
             }
         }
+        if sheet.columns().len() > MAX_COLUMNS { Err(reading.too_wide()) } else { Ok(sheet) }
     }
-    Ok(rows)
+
+    fn put(&mut self, reading: &Reading, (row, column): (u32, u32), text: String) -> Result<()> {
+        let is_blank = text.trim().is_empty();
+        reading.spend(usize::from(!is_blank), text.len())?;
+        if !is_blank {
+            self.0.entry(row).or_default().push((column, text));
+        }
+        Ok(())
+    }
+
+    /// A cell merged down over several rows belongs to each of them.
+    fn spread(&mut self, reading: &Reading, (top, column): (u32, u32), bottom: u32) -> Result<()> {
+        let first = self.0.get(&top).and_then(|cells| cells.iter().find(|(at, _)| *at == column));
+        let Some((_, text)) = first.cloned() else { return Ok(()) };
+        for (_, cells) in self.0.range_mut(top..=bottom.max(top)).skip(1) {
+            reading.spend(1, text.len())?;
+            cells.push((column, text.clone()));
+        }
+        Ok(())
+    }
+
+    fn columns(&self) -> BTreeSet<u32> {
+        let mut columns = BTreeSet::new();
+        columns.extend(self.0.values().flatten().map(|(column, _)| *column));
+        columns
+    }
+
+    fn top(&self) -> Self {
+        Self(self.0.iter().take(grid::TOP).map(|(row, cells)| (*row, cells.clone())).collect())
+    }
+
+    /// Without the columns that are blank throughout.
+    fn rows(self) -> impl Iterator<Item = Cells> {
+        let columns = Vec::from_iter(self.columns());
+        self.0.into_iter().map(move |(row, filled)| {
+            let mut cells = vec![String::new(); columns.len()];
+            for (column, text) in filled {
+                cells[columns.partition_point(|&at| at < column)] = text;
+            }
+            (row as usize + 1, cells)
+        })
+    }
 }
 
 fn text(cell: &Data) -> String {
