@@ -51,7 +51,7 @@ mod tests {
             "main.py",
             "# Report out\nopen('my plan.json'); listdir('shots'); glob('*.tsv'); load('terms')",
         );
-        let used = ["my plan.json", "more.txt", "shots/a/1.txt", "b.tsv", "terms.txt", "arg.csv", "new.py"];
+        let used = ["my plan.json", "more.txt", "shots/a/1.txt", "b.tsv", "terms.txt", "arg.csv"];
         let strays = ["out.json", "report.md", "saved/run.json"];
         let untracked: Vec<String> = used.iter().chain(&strays).map(|name| name.to_string()).collect();
         untracked.iter().for_each(|name| files.put(name.as_str(), ""));

@@ -1,13 +1,14 @@
 //! The cases' hashed words, kept between commits. Reading 100,000 rows is too slow for a hook, so they are read
 //! only if the stored words suggest a copy.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use super::{
     copies,
     words::{Break, Word},
 };
 use crate::{
+    base::Stamp,
     cases::Cases,
     harness::Project,
     record::{Digest, Files},
@@ -29,10 +30,7 @@ impl StoredWords {
     pub fn of(project: &Project, harness: &Files) -> Option<Self> {
         let config = &project.config;
         config.data.path.as_ref().filter(|_| !project.prompt_text(harness).contains("{{"))?;
-        let stamp = |source| {
-            let found = config.root.join(source).metadata().ok()?;
-            Some((found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
-        };
+        let stamp = |source| Stamp::of(&config.root.join(source));
         let stamps = config.data.sources().map(stamp).collect::<Option<Vec<_>>>()?;
         let settings = format!("{:?} {:?} {}", config.data, config.score, env!("CARGO_PKG_VERSION"));
         let path =

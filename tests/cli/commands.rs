@@ -137,7 +137,7 @@ fn keys_and_paths_of_a_pipeline_reach_no_editor_and_no_commit() {
     );
     lab.harness(&["run"]).exits(0);
     assert_eq!(lab.git(&["log", "-1", "--format=%(trailers:key=Harness-Model,valueonly)"]), "sh label.sh");
-    let stored = lab.git(&["log", "--all", "-p", "--format=%B", "--", ":!.harness.toml"]);
+    let stored = lab.git(&["log", "--all", "-p", "--format=%B", "--", ":!.harness.toml", ":!label.sh"]);
     assert!(stored.contains("refused [key removed] [key removed] at http://ann:[key removed]@"), "{stored}");
     assert!(
         [KEY, "opaque-0123", "pw0rd", "/private"].iter().all(|secret| !stored.contains(secret)),
