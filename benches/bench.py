@@ -140,7 +140,7 @@ def over_twenty_seeds(figure):
 
 
 FIGURES = {"round": round_, "sequential": sequential, "idle": idle, "wall": wall, "probe": probe, "limit": limit,
-           "prefix": prefix, "faults": faults, "copies": scale.copies, "scale": scale.scale}
+           "prefix": prefix, "faults": faults, "copies": scale.copies, "scale": scale.scale, "formats": scale.formats}
 FIGURES |= {figure.__name__: over_twenty_seeds(figure) for figure in explain.FIGURES}
 
 if __name__ == "__main__":
@@ -156,7 +156,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     sys.path.insert(0, args.lab or ".")
     for name in args.figures or FIGURES:
-        if name not in FIGURES or not (args.lab or name in ("copies", "scale")):
+        if name not in FIGURES or not (args.lab or name in ("copies", "scale", "formats")):
             parser.error(f"{name} is no figure, or needs --lab")
         print(f"{name}: {FIGURES[name].__doc__}", flush=True)
         FIGURES[name](args)

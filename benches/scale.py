@@ -182,3 +182,43 @@ def copies(args):
         project.time("commit -qam Rules")
         project.time("switch -q main")
         print("  {:.2f} s, {:.0f} MB".format(*min(project.time("harness check dom1") for _ in range(3))))
+
+
+def formats(args):
+    """`check` on 100,000 rows in each format (target: twice the time and memory of CSV; YAML five times)."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(folder, rows=100_000)
+        rows = [line.split(",") for line in (project.repo / "labels.csv").read_text().splitlines()[1:]]
+        columns = dict(zip(("text", "label"), zip(*rows)))
+        now = "2024-03-09T21:52:49.513742Z"
+
+        def task(number, text, label):
+            result = {"id": "Dx_aB91ISN", "from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": [label]}}
+            annotation = {"id": number, "completed_by": 1, "result": [result], "was_cancelled": False, "ground_truth": False,
+                          "created_at": now, "updated_at": now, "lead_time": 4.2}
+            return {"id": number, "annotations": [annotation], "predictions": [], "data": {"text": text}, "created_at": now}
+
+        files = {
+            "labels.csv": None,
+            "unnamed.tsv": "".join(f"{text}\t{label}\n" for text, label in rows),
+            "unnamed.json": json.dumps({"train": rows[:60_000], "test": rows[60_000:]}),
+            "columns.json": json.dumps({name: dict(enumerate(cells)) for name, cells in columns.items()}),
+            "index.json": json.dumps({number: dict(zip(columns, row)) for number, row in enumerate(rows)}),
+            "split.json": json.dumps({"columns": list(columns), "data": rows}),
+            "label-studio.json": json.dumps([task(number, *row) for number, row in enumerate(rows)]),
+            "doccano.jsonl": "".join(json.dumps({"text": text, "label": [label], "Comments": []}) + "\n" for text, label in rows),
+            "rows.yaml": "".join(f"- text: {text}\n  label: {label}\n" for text, label in rows),
+        }
+        try:
+            import pyarrow.parquet
+            pyarrow.parquet.write_table(pyarrow.table(columns), project.repo / "rows.parquet")
+            files["rows.parquet"] = None
+        except ImportError:
+            print("  Parquet needs pyarrow")
+        for name, text in files.items():
+            if text:
+                project.write(name, text)
+            unnamed = {"input": "column1", "label": "column2", "header": False} if name.startswith("unnamed") else {}
+            project.config["data"] = {"path": name, "input": "text", "label": "label"} | unnamed
+            project.start()
+            print("  {:20}{:6.2f} s {:5.0f} MB".format(name, *min(project.time("harness check --no-call") for _ in range(3))), flush=True)

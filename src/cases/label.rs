@@ -227,6 +227,14 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
         *spellings.entry(key(&label)).or_default().entry(whole_number(&label).into()).or_default() += 1;
         items += 1;
     }
+    // `urgent.` is a slip for `urgent`, where that is a label too.
+    let bare = |key: &str| key.trim_end_matches(['.', '。']).to_owned();
+    let slips: BTreeMap<String, String> = spellings
+        .keys()
+        .filter(|key| key.ends_with(['.', '。']) && spellings.contains_key(&bare(key)))
+        .map(|key| (key.clone(), bare(key)))
+        .collect();
+    spellings.retain(|key, _| !slips.contains_key(key));
     let is_set = score.lists == Some(Lists::Set);
     let numbers = spellings.keys().all(|label| number(label).is_some());
     let limit = if numbers && !is_set { MAX_NUMBERED_CLASSES } else { MAX_CLASSES };
@@ -251,10 +259,11 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
         let usual = counts.iter().max_by_key(|(_, count)| **count).map(|(spelling, _)| spelling.to_string());
         (counts.values().sum::<usize>(), usual.unwrap_or_default())
     };
+    let class_key = |key: String| slips.get(&key).cloned().unwrap_or(key);
     let classes: BTreeMap<_, _> = spellings.into_iter().map(|(key, counts)| (key, class(counts))).collect();
     for label in cases.iter_mut().flat_map(|case| &mut case.expected) {
         let mut usual: Vec<String> =
-            members(label).iter().map(|member| classes[&key(member)].1.clone()).collect();
+            members(label).iter().map(|member| classes[&class_key(key(member))].1.clone()).collect();
         *label = match score.lists {
             Some(Lists::Set | Lists::Any) => list(usual),
             _ => usual.pop().unwrap_or_default(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, value::RawValue};
 
-use super::{Lines, Reading, Table, layout};
+use super::{Lines, Reading, Table, label_studio, layout};
 use crate::base::Result;
 
 pub fn read(reading: &Reading, text: &str, one_per_line: bool) -> Result<Table> {
@@ -37,6 +37,13 @@ pub fn read(reading: &Reading, text: &str, one_per_line: bool) -> Result<Table> 
             return layout::document(reading, "JSON", document, &lines);
         }
         _ => {}
+    }
+    if values.first().is_some_and(|first| label_studio::is_export(reading, first)) {
+        return label_studio::read(lines_of(&values).into_iter().zip(values)).map_err(|(line, error)| {
+            reading
+                .error(line, format_args!("this is no Label Studio task: {error}"))
+                .hint("export the project again")
+        });
     }
     let row = |(line, raw): (usize, &RawValue)| {
         serde_json::from_str::<Value>(raw.get()).map(|row| (line, row)).map_err(|error| broken(line, error))

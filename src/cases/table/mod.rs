@@ -4,12 +4,13 @@ mod delimited;
 mod exports;
 mod grid;
 mod json;
+mod label_studio;
 mod layout;
 mod parquet;
 mod workbook;
 mod yaml;
 
-use std::{cell::Cell, collections::BTreeMap, fmt::Display, fs, path::Path};
+use std::{borrow::Cow, cell::Cell, collections::BTreeMap, fmt::Display, fs, path::Path};
 
 use encoding_rs::{Encoding, UTF_8};
 pub use grid::{is_usual_name, unnamed};
@@ -115,7 +116,7 @@ impl Table {
             drop(bytes);
             parquet::read(&reading, fs::File::open(root.join(path)).at(path)?)?
         } else {
-            let (text, encoding) = decode(&reading, bytes, config.encoding.as_deref())?;
+            let (text, encoding) = decode(&reading, &bytes, config.encoding.as_deref())?;
             let mut table = match extension.as_str() {
                 "jsonl" | "ndjson" => json::read(&reading, &text, true),
                 "json" => json::read(&reading, &text, false),
@@ -130,7 +131,7 @@ impl Table {
         if table.columns.len() > MAX_COLUMNS {
             return Err(reading.too_wide());
         }
-        exports::unpack(&reading, &mut table);
+        exports::unpack(&mut table);
         table.source.path = path.to_owned();
         if table.rows.is_empty() {
             return Err(Error::input(format!("{path} has no rows")).hint("add labelled rows to it"));
@@ -160,7 +161,11 @@ fn read_file(file: &Path, path: &str) -> Result<Vec<u8>> {
 }
 
 /// The text, with `\n` for every kind of line end.
-fn decode(reading: &Reading, bytes: Vec<u8>, named: Option<&str>) -> Result<(String, &'static Encoding)> {
+fn decode<'a>(
+    reading: &Reading,
+    bytes: &'a [u8],
+    named: Option<&str>,
+) -> Result<(Cow<'a, str>, &'static Encoding)> {
     let encoding = match named {
         Some(name) => Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
             Error::input(format!("[data] encoding = {name:?} is unknown"))
@@ -168,8 +173,8 @@ fn decode(reading: &Reading, bytes: Vec<u8>, named: Option<&str>) -> Result<(Str
         })?,
         None => UTF_8,
     };
-    let (text, encoding, malformed) = encoding.decode(&bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let (text, encoding, malformed) = encoding.decode(bytes);
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text };
     let (mark, cause) = match malformed {
         true => ('\u{FFFD}', format!("this is not {} text", encoding.name())),
         false => ('\0', "there is a NUL byte here, as in UTF-16 or a binary file".into()),
