@@ -12,7 +12,7 @@ use crate::{base::Result, record::Usage};
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Runner {
-    /// `PROVIDER/NAME`, such as `openai/gpt-5-mini`.
+    /// `PROVIDER/NAME`, such as `openai/gpt-6-luna`.
     pub model: Option<String>,
     /// An agent with tools. `builtin` needs `model`; for the others it is optional.
     pub agent: Option<AgentName>,
@@ -31,21 +31,33 @@ pub struct Runner {
     pub batch: bool,
     /// For an executor: run each probe as a Harbor job.
     pub harbor: Option<super::HarborConfig>,
-    /// Another endpoint for the provider's protocol. The provider's standard key is never sent there.
+    /// Another endpoint for the provider's protocol. The provider's standard key is not sent there. Default: the
+    /// variable that the provider's SDK reads, such as `OPENAI_BASE_URL`, which does get the standard key.
     pub base_url: Option<String>,
     /// The environment variable that holds the key.
     pub api_key_env: Option<String>,
+    /// A program that prints the key, such as `["gcloud", "auth", "print-access-token"]`. It is run again when the
+    /// key is refused, and for each run of an agent CLI.
+    pub api_key_command: Option<Vec<String>>,
+    /// For Vertex: the Google Cloud project. Default: `GOOGLE_CLOUD_PROJECT` or `ANTHROPIC_VERTEX_PROJECT_ID`.
+    pub project: Option<String>,
+    /// For Vertex and Bedrock. Default: `GOOGLE_CLOUD_LOCATION`, `CLOUD_ML_REGION` or `global`; `AWS_REGION`.
+    pub region: Option<String>,
     /// A PEM file of more certificate authorities to trust.
     pub ca_file: Option<String>,
     /// More HTTP headers.
     pub headers: BTreeMap<String, String>,
     /// Passed through in each request, such as `temperature`.
     pub params: serde_json::Map<String, serde_json::Value>,
+    /// How much the model reasons. It is sent in each protocol's own terms, and `params` overrule it.
+    pub effort: Option<Effort>,
+    /// A slower service at half the price. Cached replies serve every tier.
+    pub tier: Tier,
     /// A ceiling on calls at once. Below it, the endpoint's own limit is found by trying.
     pub concurrency: Option<usize>,
     /// Seconds for one call, one command or one agent run.
     pub timeout: Option<f64>,
-    /// US dollars per million tokens.
+    /// US dollars per million tokens at the standard tier. Default: from the bundled price table.
     pub price: Option<Price>,
 }
 
@@ -70,6 +82,32 @@ impl AgentName {
     }
 }
 
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(ascii_case_insensitive)]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Standard,
+    /// Ordinary calls that may wait for capacity, on OpenAI and Gemini.
+    Flex,
+    /// Jobs that may take a day, on OpenAI, Anthropic and Gemini. Only for an executor that is one call per case.
+    Batch,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -77,6 +115,8 @@ pub struct Price {
     pub output: f64,
     /// For input read from the provider's cache. Default: the same as `input`.
     pub cached: Option<f64>,
+    /// For input written to that cache. Default: 1.25 times `input`.
+    pub written: Option<f64>,
 }
 
 impl Price {
@@ -84,8 +124,10 @@ impl Price {
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         let (input, output) = (usage.input?, usage.output?);
         let cached = usage.cached.unwrap_or(0).min(input);
+        let written = usage.written.unwrap_or(0).min(input - cached);
         let parts = [
-            (input - cached, self.input),
+            (input - cached - written, self.input),
+            (written, self.written.unwrap_or(self.input * 1.25)),
             (cached, self.cached.unwrap_or(self.input)),
             (output, self.output),
         ];
@@ -119,7 +161,12 @@ impl Runner {
         self.price = self.price.or(executor.price);
         if self.base_url.is_none() {
             self.base_url.clone_from(&executor.base_url);
-            self.api_key_env = self.api_key_env.take().or(executor.api_key_env.clone());
+            if self.api_key_env.is_none() && self.api_key_command.is_none() {
+                self.api_key_env.clone_from(&executor.api_key_env);
+                self.api_key_command.clone_from(&executor.api_key_command);
+            }
+            self.project = self.project.take().or(executor.project.clone());
+            self.region = self.region.take().or(executor.region.clone());
             self.ca_file = self.ca_file.take().or(executor.ca_file.clone());
             self.headers = executor.headers.clone().into_iter().chain(self.headers.clone()).collect();
         }
@@ -156,8 +203,33 @@ impl Runner {
             r#"give the variable's name, such as "MY_API_KEY", and never the key itself"#,
         )?;
         require(
+            self.api_key_command
+                .as_ref()
+                .is_none_or(|command| !command.is_empty() && self.api_key_env.is_none()),
+            format_args!("[{table}] api_key_command is empty, or has api_key_env beside it"),
+            "give one of them: a program and its arguments, or a variable's name",
+        )?;
+        require(
+            (self.command.is_none() && self.harbor.is_none())
+                || (self.api_key_command.is_none() && self.effort.is_none()),
+            format_args!("[{table}] api_key_command and effort are for a model or an agent"),
+            "leave them out: a command or Harbor makes its own calls",
+        )?;
+        let is_ours = self.model.is_some() && self.agent.is_none_or(|agent| agent == AgentName::Builtin);
+        require(
+            match self.tier {
+                Tier::Standard => true,
+                Tier::Flex => is_ours,
+                Tier::Batch => self.is_plain_model() && table.starts_with("executor"),
+            },
+            format_args!("[{table}] cannot be called at that tier"),
+            "batch is for an executor with a model and no agent; flex is for any model, also in the built-in agent",
+        )?;
+        require(
             self.price.is_none_or(|price| {
-                [price.input, price.output, price.cached.unwrap_or(0.0)].iter().all(|part| *part >= 0.0)
+                [price.input, price.output, price.cached.unwrap_or(0.0), price.written.unwrap_or(0.0)]
+                    .iter()
+                    .all(|part| *part >= 0.0)
             }),
             format_args!("[{table}] price is negative"),
             "give US dollars per million tokens",

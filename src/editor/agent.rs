@@ -4,8 +4,12 @@ use std::{rc::Rc, time::Duration};
 
 use super::{Desk, EVIDENCE, Ended, Job};
 use crate::{
-    agent::{DEFAULT_TIMEOUT, cli::Cli, names},
-    base::{Error, Result},
+    agent::{
+        DEFAULT_TIMEOUT,
+        cli::{Cli, unthrottled},
+        names,
+    },
+    base::{AtPath, Error, Result},
     config::AgentName,
     model::Account,
     record::{Digest, Ran},
@@ -38,12 +42,20 @@ impl AgentEditor {
 
     pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
         let evidence = desk.evidence.display().to_string();
-        let mut session = self.cli.prepare(&desk.folder, None, self.timeout)?;
-        session.program.read.push(desk.evidence.clone());
-        session.program.env.push((EVIDENCE.trim_start_matches('$').into(), evidence.clone()));
         // Its file tools expand no variables.
         let mission = format!("{}\n\n{EVIDENCE} is the folder {evidence}", job.mission);
-        let outcome = match self.cli.run(session, &mission, None).await? {
+        let run = || async {
+            // A try must not find an earlier one's half-made edits.
+            std::fs::remove_dir_all(&desk.folder)
+                .and_then(|()| std::fs::create_dir(&desk.folder))
+                .at(&desk.folder)?;
+            job.files.write(&desk.folder)?;
+            let mut session = self.cli.prepare(&desk.folder, None, self.timeout)?;
+            session.program.read.push(desk.evidence.clone());
+            session.program.env.push((EVIDENCE.trim_start_matches('$').into(), evidence.clone()));
+            self.cli.run(session, &mission, None).await
+        };
+        let outcome = match unthrottled(run).await? {
             Ran::Done(outcome) => outcome,
             Ran::Unavailable(reason) => {
                 return Err(Error::stopped(format!("the editor's model is unavailable: {reason}"))

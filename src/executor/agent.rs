@@ -6,8 +6,12 @@ use tokio::sync::Semaphore;
 
 use super::{Attempts, Job, each, model::Prompt, store::Store, workspace::Workspace};
 use crate::{
-    agent::{DEFAULT_TIMEOUT, Kit, builtin::Builtin, cli::Cli},
-    base::{Result, secrets},
+    agent::{
+        DEFAULT_TIMEOUT, Kit,
+        builtin::Builtin,
+        cli::{Cli, unthrottled},
+    },
+    base::Result,
     cases::{Case, Input, tasks::Task},
     config::{AgentName, Runner},
     harness::Harness,
@@ -112,7 +116,7 @@ impl AgentExecutor {
     }
 
     pub fn run<'a>(&'a self, harness: &'a Harness, jobs: Vec<Job<'a>>) -> Attempts<'a> {
-        each(jobs, self.width, move |job| self.run_one(harness, job))
+        each(jobs, self.width, move |job| unthrottled(move || self.run_one(harness, job)))
     }
 
     /// With a row's fields filled into the prompt.
@@ -165,7 +169,7 @@ impl AgentExecutor {
             Ran::Done(work) => Work { used: kit.used(trajectory, &outcome.fired), ..work },
             Ran::Unavailable(reason) => return Ok(Ran::Unavailable(reason)),
         };
-        let reply = secrets::redact(trajectory.answer().unwrap_or_default()).into_owned();
+        let reply = trajectory.answer().unwrap_or_default().to_owned();
         // Files without a last word are still a deliverable.
         let is_empty =
             until.is_none() && reply.is_empty() && work.files.is_empty() && work.removed.is_empty();

@@ -1,6 +1,9 @@
 //! The user's token for one host. A variable's token goes only to the host that it is for.
 
-use std::process::Command;
+use std::{
+    io::Write,
+    process::{Command, Stdio},
+};
 
 use reqwest::Url;
 
@@ -32,12 +35,13 @@ pub fn find(Address { kind, host, .. }: &Address) -> Result<String> {
             let own = host_in("GITLAB_HOST").or(host_in("CI_SERVER_HOST")).unwrap_or("gitlab.com".into());
             (
                 if own == host { GITLAB.to_vec() } else { Vec::new() },
-                vec!["glab", "config", "get", "token", "--host", host],
+                // Unlike `glab config get token`, it renews an OAuth token, which lasts two hours.
+                vec!["glab", "auth", "git-credential", "get"],
                 format!("GITLAB_TOKEN and GITLAB_HOST={host}"),
             )
         }
     };
-    let token = names.into_iter().find_map(variable).or_else(|| stored(&tool)).ok_or_else(|| {
+    let token = names.into_iter().find_map(variable).or_else(|| stored(&tool, host)).ok_or_else(|| {
         Error::input(format!("there is no token for {host}"))
             .hint(format!("run `{} auth login --hostname {host}`, or set {remedy}", tool[0]))
     })?;
@@ -56,11 +60,20 @@ fn host_in(name: &str) -> Option<String> {
 }
 
 /// The login that the forge's own tool keeps. Left to itself, it would hand out the variables' tokens for any host.
-fn stored(tool: &[&str]) -> Option<String> {
+fn stored(tool: &[&str], host: &str) -> Option<String> {
     let mut command = Command::new(tool[0]);
     for name in [GITHUB, ENTERPRISE, GITLAB, &["OAUTH_TOKEN"]].concat() {
         command.env_remove(name);
     }
-    let output = command.args(&tool[1..]).output().ok().filter(|output| output.status.success())?;
-    String::from_utf8_lossy(&output.stdout).split_whitespace().next().map(str::to_owned)
+    command.args(&tool[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().ok()?;
+    // `gh` has the host as an argument, and may have ended already.
+    let _ = write!(child.stdin.take()?, "protocol=https\nhost={host}\n\n");
+    let output = child.wait_with_output().ok().filter(|output| output.status.success())?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    let token = match tool[0] {
+        "glab" => said.lines().find_map(|line| line.strip_prefix("password=")),
+        _ => said.split_whitespace().next(),
+    };
+    token.map(str::to_owned)
 }

@@ -1,6 +1,7 @@
 //! Where a model is, and what is sent there with every request.
 
 use std::{
+    cell::OnceCell,
     collections::BTreeMap,
     net::IpAddr,
     path::{Path, PathBuf},
@@ -8,67 +9,84 @@ use std::{
 };
 
 use reqwest::{
-    Certificate, Client, Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    Certificate, Client, Method, RequestBuilder, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{Provider, Request, protocol::Protocol};
+use super::{
+    Fault, Provider, Request,
+    dialect::Dialect,
+    key::{Key, Keys, Source},
+    protocol::{self, Protocol},
+    provider::Host,
+};
 use crate::{
     base::{AtPath, Error, Result, secrets},
-    config::Runner,
+    config::{Runner, Tier},
     record::Digest,
 };
 
+const JSON: &str = "application/json";
+
 pub struct Endpoint {
-    provider: &'static Provider,
-    model: String,
-    pub url: Url,
-    /// The variables that may hold the key; none, if no key is sent.
-    key_names: Vec<String>,
+    pub provider: &'static Provider,
+    pub model: String,
+    pub keys: Keys,
+    /// The server may be the user's own, where what is too long today fits after a restart.
+    pub is_resizable: bool,
+    url: Url,
     headers: BTreeMap<String, String>,
+    /// With the effort, in the terms of the provider's protocol.
     params: Map<String, Value>,
     ca_file: Option<PathBuf>,
+    client: OnceCell<Result<Client>>,
 }
 
 impl Endpoint {
-    pub fn new(model: &str, runner: &Runner, root: &Path) -> Result<Self> {
-        let (provider, model) = Provider::of(model)?;
-        let base = runner.base_url.as_deref().or(provider.url).ok_or_else(|| {
-            Error::input("an Azure model needs a base_url")
-                .hint(r#"add base_url = "https://RESOURCE.openai.azure.com""#)
-        })?;
-        let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(|| {
-            Error::input("base_url is not an http or https address")
-                .hint(r#"write it in full, such as "http://localhost:8000/v1""#)
-        })?;
-        let key_names = match &runner.api_key_env {
-            Some(name) => vec![name.clone()],
-            None if provider.owns(&url) => provider.keys.iter().map(|&name| name.into()).collect(),
-            None => Vec::new(),
-        };
-        let mut params = runner.params.clone();
-        let base_path = match url.path().trim_end_matches('/') {
-            "" if provider.is_azure() => "/openai/v1",
-            path => path,
-        };
+    pub fn new(name: &str, runner: &Runner, root: &Path) -> Result<Self> {
+        let (provider, model) = Provider::of(name)?;
+        if runner.tier != Tier::Standard && !provider.tiers.contains(&runner.tier) {
+            return Err(Error::input(format!("{name} cannot be called at that tier")).hint(
+                "openai and gemini have flex and batch, and anthropic has batch; or leave `tier` out",
+            ));
+        }
+        let address = provider.address(runner)?;
+        let mut params = runner.effort.map_or(json!({}), |effort| provider.protocol.effort(model, effort));
+        merge(&mut params, &runner.params);
+        let Value::Object(mut params) = params else { unreachable!("it began as an object") };
         let stream = params.get("stream") != Some(&Value::Bool(false));
-        url.set_path(&provider.protocol.path(base_path, model, stream));
         if provider.protocol == Protocol::Gemini {
             params.remove("stream");
-            if stream {
-                url.query_pairs_mut().append_pair("alt", "sse");
-            }
         }
-        let headers =
-            runner.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
-        let ca_file = runner.ca_file.as_ref().map(|file| root.join(file));
-        Ok(Self { provider, model: model.into(), url, key_names, headers, params, ca_file })
+        Ok(Self {
+            provider,
+            model: model.into(),
+            keys: Keys::new(provider, runner, &address, root),
+            is_resizable: !address.is_own || matches!(provider.host, Host::Local(_)),
+            headers: provider.headers(runner, &address),
+            url: provider.url(runner, address.url, model, stream)?,
+            params,
+            ca_file: runner.ca_file.as_ref().map(|file| root.join(file)),
+            client: OnceCell::new(),
+        })
     }
 
-    pub fn protocol(&self) -> Protocol {
-        self.provider.protocol
+    /// `protocol` is the provider's, or Responses in place of chat completions.
+    pub fn url(&self, protocol: Protocol) -> Url {
+        let mut url = self.url.clone();
+        if protocol != self.provider.protocol {
+            let base = self.url.path().trim_end_matches("/chat/completions");
+            // Azure serves Responses only under its newer path, which takes no version.
+            match base.split_once("/deployments/") {
+                Some((start, _)) => {
+                    url.set_path(&format!("{start}/v1/responses"));
+                    url.set_query(None);
+                }
+                None => url.set_path(&format!("{base}/responses")),
+            }
+        }
+        url
     }
 
     /// The address without its query and user, which may hold secrets.
@@ -81,7 +99,7 @@ impl Endpoint {
         format!("{} {}", self.url.origin().ascii_serialization(), self.model)
     }
 
-    /// All that can change a reply, apart from the request.
+    /// All that can change a reply, apart from the request. The tier cannot.
     pub fn identity(&self) -> Digest {
         let headers: Vec<_> = self.headers.iter().filter(|(name, _)| !is_secret(name)).collect();
         let query: Vec<_> = self.url.query_pairs().filter(|(name, _)| !is_secret(name)).collect();
@@ -90,64 +108,116 @@ impl Endpoint {
         Digest::of_json(&(self.address(), query, &self.model, params, headers))
     }
 
-    pub fn body(&self, request: &Request) -> String {
-        let stream = self.params.get("stream") != Some(&Value::Bool(false));
-        let mut body = self.protocol().body(&self.model, request, stream);
-        merge(&mut body, &self.params);
+    pub fn body(&self, request: &Request, dialect: Dialect, tier: Tier) -> String {
+        let protocol = dialect.protocol(self.provider.protocol, request);
+        let stream = tier != Tier::Batch && self.params.get("stream") != Some(&Value::Bool(false));
+        let mut body = protocol.body(&self.model, request, stream);
+        dialect.mark(protocol, request, &mut body);
+        if tier == Tier::Flex {
+            body[if protocol == Protocol::Gemini { "serviceTier" } else { "service_tier" }] = "flex".into();
+        }
+        if self.provider.prefix == "openrouter" && request.system.shared {
+            // Keeps the calls on the one upstream that has the prompt in its cache.
+            body["session_id"] = request.system.digest().short().into();
+        }
+        if protocol == self.provider.protocol {
+            merge(&mut body, &self.params);
+        } else {
+            merge(&mut body, &protocol::for_responses(&self.params));
+            if let Some((_, deployment)) = self.url.path().split_once("/deployments/") {
+                body["model"] = deployment.split('/').next().into();
+            }
+        }
+        let fields = body.as_object_mut().expect("a body is an object");
+        if tier == Tier::Batch {
+            fields.shift_remove("stream");
+        }
+        if self.provider.host == Host::Vertex && protocol == Protocol::Anthropic {
+            fields.shift_remove("model");
+            fields.entry("anthropic_version").or_insert("vertex-2023-10-16".into());
+        }
         request.system.fill(body.to_string())
     }
 
-    pub fn preview(&self, request: &Request) -> String {
-        let mut lines = vec![format!("POST {}", self.address())];
-        let key = self.key_names.first().map(|name| format!("${name}"));
-        for (name, value) in self.all_headers(key.as_deref()) {
+    pub fn preview(&self, request: &Request, dialect: Dialect, tier: Tier) -> String {
+        let url = self.url(dialect.protocol(self.provider.protocol, request));
+        let mut lines = vec![format!("POST {}{}", url.origin().ascii_serialization(), url.path())];
+        let key = match &self.keys.source {
+            Source::None => None,
+            Source::Command(command) => Some(Key { value: format!("$({})", command[0]), variable: None }),
+            Source::Variables(names) => {
+                let name = self.keys.known().and_then(|key| key.variable).unwrap_or(names[0].clone());
+                Some(Key { value: format!("${name}"), variable: Some(name) })
+            }
+        };
+        let mut headers = self.all_headers(key.as_ref());
+        headers.entry(CONTENT_TYPE.to_string()).or_insert(JSON.into());
+        for (name, value) in headers {
             let hidden = is_secret(&name) && self.headers.contains_key(&name);
             lines.push(format!("{name}: {}", if hidden { "[hidden]" } else { &value }));
         }
-        let body: Value = serde_json::from_str(&self.body(request)).expect("the body is JSON");
+        let body: Value = serde_json::from_str(&self.body(request, dialect, tier)).expect("the body is JSON");
         format!("{}\n\n{body:#}", lines.join("\n"))
-    }
-
-    /// What to do about a refused key.
-    pub fn key_hint(&self) -> String {
-        match self.key_names.first() {
-            Some(name) => format!("check the key in {name}, then run the same command again"),
-            None => {
-                "no standard key is sent to another base_url: name the key's variable in api_key_env".into()
-            }
-        }
     }
 
     /// A reply is graded, so it is left as it is unless it echoes our own key.
     pub fn strike_keys(&self, text: &mut String) {
-        if self.key().ok().flatten().is_some_and(|key| text.contains(&key)) {
+        if self.keys.known().is_some_and(|key| text.contains(&key.value)) {
             *text = secrets::redact(text).into_owned();
         }
     }
 
-    pub fn key(&self) -> Result<Option<String>> {
-        let values = self.key_names.iter().filter_map(|name| std::env::var(name).ok());
-        let key = values.map(|key| key.trim().to_owned()).find(|key| !key.is_empty());
-        match (key, self.key_names.first()) {
-            (None, Some(name)) if !self.headers.keys().any(|name| is_secret(name)) => {
+    /// Fails if a key's variable is needed and not set.
+    pub fn require_key(&self) -> Result<()> {
+        match &self.keys.source {
+            Source::Variables(names)
+                if self.keys.known().is_none() && !self.headers.keys().any(|name| is_secret(name)) =>
+            {
+                let name = &names[0];
                 Err(Error::input(format!("{name} is not set, and {} needs a key", self.address()))
                     .hint(format!("export {name}, or name another variable in api_key_env")))
             }
-            (key, _) => Ok(key),
+            _ => Ok(()),
         }
     }
 
-    fn all_headers(&self, key: Option<&str>) -> BTreeMap<String, String> {
-        let mut headers = BTreeMap::from([("content-type".to_owned(), "application/json".to_owned())]);
-        if self.protocol() == Protocol::Anthropic {
+    /// A request with our headers and `key`.
+    pub fn request(&self, method: Method, url: Url, key: Option<&Key>) -> Result<RequestBuilder> {
+        let headers = self.all_headers(key).into_iter().map(|(name, value)| {
+            HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| {
+                Error::input(format!("the header {name} has a character that HTTP does not allow"))
+                    .hint("check `headers` and the key for line breaks and stray characters")
+            })
+        });
+        Ok(self.client()?.request(method, url).headers(headers.collect::<Result<HeaderMap>>()?))
+    }
+
+    pub fn client(&self) -> Result<&Client> {
+        let build = || {
+            self.require_key()?;
+            for (_, value) in
+                self.all_headers(self.keys.known().as_ref()).iter().filter(|(name, _)| is_secret(name))
+            {
+                secrets::remember(value.trim_start_matches("Bearer "));
+            }
+            let json = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON))]);
+            client_builder(&self.url, self.private_roots()?).default_headers(json).build().map_err(|error| {
+                Error::input(format!("cannot set up HTTPS: {}", Fault::of_transport(error).message))
+                    .hint("install the system's CA certificates, or name a PEM file in ca_file")
+            })
+        };
+        self.client.get_or_init(build).as_ref().map_err(Error::clone)
+    }
+
+    fn all_headers(&self, key: Option<&Key>) -> BTreeMap<String, String> {
+        let mut headers = BTreeMap::new();
+        if self.provider.protocol == Protocol::Anthropic {
             headers.insert("anthropic-version".into(), "2023-06-01".into());
         }
         if let Some(key) = key {
-            let (name, value) = match self.protocol() {
-                Protocol::Anthropic => ("x-api-key", key.into()),
-                Protocol::Gemini => ("x-goog-api-key", key.into()),
-                _ if self.provider.is_azure() => ("api-key", key.into()),
-                _ => ("authorization", format!("Bearer {key}")),
+            let (name, value) = match self.key_header(key) {
+                Some(name) => (name, key.value.clone()),
+                None => ("authorization", format!("Bearer {}", key.value)),
             };
             headers.insert(name.into(), value);
         }
@@ -155,24 +225,19 @@ impl Endpoint {
         headers
     }
 
-    pub fn client(&self) -> Result<Client> {
-        let mut headers = HeaderMap::new();
-        for (name, value) in self.all_headers(self.key()?.as_deref()) {
-            if is_secret(&name) {
-                secrets::remember(value.trim_start_matches("Bearer "));
-            }
-            let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, value) = header.ok_or_else(|| {
-                Error::input(format!("the header {name} has a character that HTTP does not allow"))
-                    .hint("check `headers` and the key for line breaks and stray characters")
-            })?;
-            headers.insert(name, value);
+    /// The header for `key`, unless it goes as a bearer token.
+    fn key_header(&self, key: &Key) -> Option<&'static str> {
+        let is_token =
+            matches!(key.variable.as_deref(), None | Some("ANTHROPIC_AUTH_TOKEN" | "AZURE_OPENAI_AD_TOKEN"));
+        let is_mantle = self.url.domain().is_some_and(|host| host.starts_with("bedrock-mantle."));
+        match (self.provider.host, self.provider.protocol) {
+            (Host::Vertex, _) => None,
+            (Host::Bedrock, Protocol::Anthropic) => (!is_mantle).then_some("x-api-key"),
+            (_, Protocol::Gemini) => Some("x-goog-api-key"),
+            (_, Protocol::Anthropic) if !is_token => Some("x-api-key"),
+            (Host::Azure, _) if !is_token => Some("api-key"),
+            _ => None,
         }
-        let builder = client_builder(&self.url, self.private_roots()?).default_headers(headers);
-        builder.build().map_err(|error| {
-            Error::input(format!("cannot set up HTTPS: {}", super::fault::Fault::of_transport(error).message))
-                .hint("install the system's CA certificates, or name a PEM file in ca_file")
-        })
     }
 
     fn private_roots(&self) -> Result<Vec<Certificate>> {
@@ -220,49 +285,6 @@ pub fn merge(body: &mut Value, params: &Map<String, Value>) {
         match (&mut body[name], value) {
             (ours @ Value::Object(_), Value::Object(inner)) => merge(ours, inner),
             (ours, _) => *ours = value.clone(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn endpoint(model: &str, base_url: Option<&str>) -> Endpoint {
-        let runner = Runner { base_url: base_url.map(Into::into), ..Runner::default() };
-        Endpoint::new(model, &runner, Path::new("")).unwrap()
-    }
-
-    #[test]
-    fn completes_the_addresses_that_people_write() {
-        let cases = [
-            ("openai/m", "http://h:1", "http://h:1/v1/chat/completions"),
-            ("openai/m", "http://h/api/v4/", "http://h/api/v4/chat/completions"),
-            ("openai/m", "http://h/chat/completions", "http://h/chat/completions"),
-            ("anthropic/m", "http://h/anthropic", "http://h/anthropic/v1/messages"),
-            ("anthropic/m", "http://h/v1", "http://h/v1/messages"),
-            ("gemini/m", "http://h", "http://h/v1beta/models/m:streamGenerateContent?alt=sse"),
-            ("azure-responses/d", "https://h", "https://h/openai/v1/responses"),
-            (
-                "azure/d",
-                "https://h/openai/deployments/d?api-version=1",
-                "https://h/openai/deployments/d/chat/completions?api-version=1",
-            ),
-        ];
-        for (model, base, url) in cases {
-            assert_eq!(endpoint(model, Some(base)).url.as_str(), url);
-        }
-    }
-
-    #[test]
-    fn a_standard_key_is_only_for_its_provider() {
-        let sends = |model, base| !endpoint(model, base).key_names.is_empty();
-        assert!(sends("openai/m", None) && sends("openai/m", Some("https://api.openai.com/v1/")));
-        assert!(sends("azure/d", Some("https://team.openai.azure.com")));
-        for other in
-            ["http://api.openai.com/v1", "https://api.openai.com.example", "https://api.openai.com@h"]
-        {
-            assert!(!sends("openai/m", Some(other)) && !sends("azure/d", Some(other)), "{other}");
         }
     }
 }

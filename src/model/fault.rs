@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::quota;
+use super::{cut, quota};
 use crate::record::{Failure, Usage};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
@@ -90,6 +90,13 @@ impl Fault {
         Self { usage: usage.into(), is_unusable: true, ..Self::new(Cause::Outage, message) }
     }
 
+    /// A 403 that says nothing of keys or permissions, as a firewall gives.
+    pub fn is_bare_403(&self) -> bool {
+        let lower = self.message.to_lowercase();
+        let words = ["api key", "api_key", "expired", "credential", "permission", "authoriz", "authentic"];
+        lower.starts_with("http 403") && !words.iter().any(|word| lower.contains(word))
+    }
+
     pub fn of_transport(error: reqwest::Error) -> Self {
         let cause = if error.is_connect() { Cause::Unreachable } else { Cause::Outage };
         let error = error.without_url();
@@ -127,6 +134,7 @@ impl Fault {
             _ if says(TOO_LONG) => Cause::Failed(Failure::TooLong),
             _ if says(DECLINED) => Cause::Failed(Failure::Declined),
             _ if says(NO_TOOLS) => Cause::NoTools,
+            _ if says(&[cut::NO_USER_TURN]) => Cause::Rejected,
             403 => Cause::Key,
             300..=399 | 404 | 405 => Cause::Address,
             408 | 409 | 500.. => Cause::Outage,

@@ -76,6 +76,11 @@ impl Request {
         Self { system: system.clone(), messages, tools: Vec::new(), schema: None, ends_at_call: false }
     }
 
+    /// Whether another request may follow that starts with all of this one.
+    pub(super) fn continues(&self) -> bool {
+        !self.tools.is_empty() && !self.ends_at_call
+    }
+
     pub(super) fn has_used_tools(&self) -> bool {
         self.messages.iter().any(|message| matches!(message, Message::Tool { .. }))
     }
@@ -186,6 +191,9 @@ pub struct Reply {
     pub seconds: f64,
     /// The model version that the reply names.
     pub model: Option<String>,
+    /// The service tier that it names.
+    #[serde(skip)]
+    pub tier: Option<String>,
     /// The turn as the provider sent it. Thinking blocks and their signatures must go back unchanged.
     pub native: Vec<Value>,
 }

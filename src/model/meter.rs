@@ -19,8 +19,11 @@ use crate::{
     record::{Digest, Usage},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Account {
     Executor,
     Editor,
@@ -29,7 +32,7 @@ pub enum Account {
 
 impl Account {
     pub fn name(self) -> &'static str {
-        ["executor", "editor", "judge"][self as usize]
+        self.into()
     }
 }
 
@@ -55,6 +58,15 @@ pub struct Left {
 }
 
 impl Left {
+    /// Once one more call has used `usage`.
+    pub fn after(&self, usage: &Usage) -> Self {
+        Self {
+            calls: self.calls.map(|left| left.saturating_sub(1)),
+            tokens: self.tokens.map(|left| left.saturating_sub(usage.tokens().unwrap_or(0))),
+            usd: self.usd.map(|left| (left - usage.usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
     /// How many calls fit, if each costs `each`. `None` is no limit, or only limits on what is unknown.
     pub fn calls_of(&self, each: &Usage) -> Option<u64> {
         let by_tokens = self.tokens.zip(each.tokens()).and_then(|(left, each)| left.checked_div(each));
@@ -95,8 +107,10 @@ impl State {
         whole
     }
 
-    fn add(&mut self, account: Account, spent: Spent) -> Result<()> {
-        *self.spent.entry(account).or_default() += spent;
+    fn add(&mut self, account: Account, calls: i64, usage: Usage) -> Result<()> {
+        let spent = self.spent.entry(account).or_default();
+        spent.calls = spent.calls.saturating_add_signed(calls);
+        spent.usage += usage;
         let entry = self.own();
         self.ledger.write(&entry)
     }
@@ -172,6 +186,14 @@ impl Meter {
         self.left().calls_of(&self.mean(account).unwrap_or_default())
     }
 
+    /// How many calls to hand at once to a program that reports their usage only as it answers them.
+    pub fn portion(&self, account: Account) -> usize {
+        const TRIAL: u64 = 5;
+        let left = Left { calls: None, ..self.left() };
+        let calls = self.mean(account).map_or(Some(TRIAL), |each| left.calls_of(&each));
+        calls.filter(|_| left != Left::default()).map_or(usize::MAX, |calls| calls.max(1) as usize)
+    }
+
     /// Of the calls that have ended, if any has.
     pub fn mean(&self, account: Account) -> Option<Usage> {
         let Spent { calls, usage } = *self.spent_on_run().get(&account)?;
@@ -182,7 +204,12 @@ impl Meter {
     /// Counts one call, retry, command or agent run, unless the budget is spent.
     pub fn admit(&self, account: Account) -> Result<()> {
         self.check(&self.left())?;
-        self.0.state.borrow_mut().add(account, Spent { calls: 1, usage: Usage::default() })
+        self.count(account, 1)
+    }
+
+    /// Counts calls that the budget has room for, or takes back those that were never made.
+    pub(super) fn count(&self, account: Account, calls: i64) -> Result<()> {
+        self.0.state.borrow_mut().add(account, calls, Usage::default())
     }
 
     /// As `admit`, but it waits while the calls in flight may spend what is left. A refusal waits for them too:
@@ -200,7 +227,7 @@ impl Meter {
     }
 
     pub fn record(&self, account: Account, usage: Usage) {
-        let written = self.0.state.borrow_mut().add(account, Spent { calls: 0, usage });
+        let written = self.0.state.borrow_mut().add(account, 0, usage);
         written.unwrap_or_else(|error| self.halt(&error));
     }
 
@@ -223,6 +250,12 @@ impl Meter {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For work that is paid for, and only waited on.
+    pub(super) fn check_time(&self) -> Result<()> {
+        self.record(Account::Executor, Usage::default());
+        self.check(&Left::default())
     }
 
     pub(super) fn counts_dollars(&self) -> bool {

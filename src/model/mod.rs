@@ -1,17 +1,23 @@
 //! Models: providers and their protocols, one limit per endpoint, retries, the cache and the budget.
 
+mod batch;
 mod cache;
 mod cut;
+mod dialect;
 mod endpoint;
 mod fault;
+mod key;
+mod lane;
 mod ledger;
 mod limiter;
 mod message;
 mod meter;
+mod price;
 mod protocol;
 mod provider;
 mod quota;
 mod remote;
+mod retry;
 mod stand_in;
 mod transport;
 
@@ -23,33 +29,41 @@ use std::{
     time::Duration,
 };
 
+use batch::Queue;
 pub use cache::Cache;
 use endpoint::Endpoint;
 pub use endpoint::{client_builder, is_loopback, merge};
 pub use fault::{Cause, Fault};
+pub use key::key_from;
+use lane::Lane;
 pub use ledger::forget_command;
+use limiter::Limiter;
 pub use message::{Message, Reply, Request, System, Tool, ToolCall, Upload};
-pub use meter::{Account, Meter, Spent};
+pub use meter::{Account, Left, Meter, Spent};
+pub use price::Pricing;
 pub use protocol::Protocol;
-pub use provider::Provider;
-use remote::{Lane, Remote};
+pub use provider::{Host, Provider};
+use remote::Remote;
+
 pub use stand_in::STAND_IN;
 use tokio::task::JoinSet;
 
 use crate::{
     base::{Error, Progress, Result},
-    config::{Config, FILE_NAME, Price, Runner},
-    record::{Digest, Failure, Ran},
+    config::{Config, FILE_NAME, Runner, Tier},
+    record::{Digest, Failure, Ran, Usage},
 };
 
 /// Calls at once, unless `concurrency` says otherwise. Below macOS's 256 open files.
 const DEFAULT_CEILING: usize = 200;
 const DEFAULT_TIMEOUT: f64 = 600.0;
+const FLEX_TIMEOUT: f64 = 900.0;
 
 pub struct Models {
     pub cache: Cache,
     pub meter: Meter,
     root: PathBuf,
+    state_dir: PathBuf,
     progress: Rc<dyn Progress>,
     lanes: RefCell<HashMap<String, Rc<Lane>>>,
 }
@@ -57,7 +71,14 @@ pub struct Models {
 impl Models {
     pub fn new(config: &Config, state_dir: &Path, progress: Rc<dyn Progress>) -> Self {
         let (cache, meter) = (Cache::new(state_dir), Meter::new(&config.budget, state_dir));
-        Self { cache, meter, root: config.root.clone(), progress, lanes: RefCell::default() }
+        Self {
+            cache,
+            meter,
+            root: config.root.clone(),
+            state_dir: state_dir.into(),
+            progress,
+            lanes: RefCell::default(),
+        }
     }
 
     /// Needs no key and no network yet, so cached replies can be read without either.
@@ -66,50 +87,60 @@ impl Models {
             Error::input(format!("{FILE_NAME}: the {} has no model", account.name()))
                 .hint(r#"add one, such as model = "openai/NAME""#)
         })?;
-        if self.meter.counts_dollars() && runner.price.is_none() {
-            return Err(Error::input(format!("{FILE_NAME}: [budget] usd is set, but {name} has no price"))
-                .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
-        }
         let ceiling = runner.concurrency.unwrap_or(DEFAULT_CEILING);
-        let (identity, source) = if name == STAND_IN {
-            (Digest::of([STAND_IN, env!("CARGO_PKG_VERSION")]), Source::StandIn)
-        } else {
-            let endpoint = Endpoint::new(&name, runner, &self.root)?;
-            let mut lanes = self.lanes.borrow_mut();
-            let new = || Rc::new(Lane::new(ceiling, runner.concurrency.is_some()));
-            let lane = lanes.entry(endpoint.lane()).or_insert_with(new);
-            if let Some(chosen) = runner.concurrency {
-                lane.limiter.lower_ceiling(chosen);
-            }
-            (endpoint.identity(), Source::Remote(Rc::new(Remote::new(endpoint, lane.clone()))))
-        };
-        let shared = Shared {
+        let remote = (name != STAND_IN).then(|| self.remote(&name, runner, ceiling)).transpose()?;
+        let stand_in = || Digest::of([STAND_IN, env!("CARGO_PKG_VERSION")]);
+        let identity = remote.as_ref().map_or_else(stand_in, |remote| remote.endpoint.identity());
+        let timeout = if runner.tier == Tier::Flex { FLEX_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let shared = Rc::new(Shared {
             identity,
             account,
             ceiling,
-            timeout: Duration::from_secs_f64(runner.timeout.unwrap_or(DEFAULT_TIMEOUT)),
-            price: runner.price,
-            resizable: runner.base_url.is_some()
-                || Provider::of(&name).is_ok_and(|(provider, _)| provider.keys.is_empty()),
+            timeout: Duration::from_secs_f64(runner.timeout.unwrap_or(timeout)),
+            tier: runner.tier,
+            pricing: self.pricing(runner, &name)?,
+            resizable: remote.as_ref().is_some_and(|remote| remote.endpoint.is_resizable),
             name,
             cache: self.cache.clone(),
             meter: self.meter.clone(),
             progress: self.progress.clone(),
-        };
-        Ok(Model { source, shared: Rc::new(shared) })
+        });
+        let jobs = self.state_dir.join("batches").join(identity.to_string());
+        let batched = remote.clone().filter(|_| runner.tier == Tier::Batch);
+        let queue = batched.map(|remote| Rc::new(Queue::new(remote, shared.clone(), jobs)));
+        Ok(Model { shared, remote, queue })
+    }
+
+    /// A budget in dollars cannot hold without a price for `name`.
+    pub fn pricing(&self, runner: &Runner, name: &str) -> Result<Pricing> {
+        let pricing = Pricing::of(runner);
+        if self.meter.counts_dollars() && !pricing.is_known() {
+            return Err(Error::input(format!("{FILE_NAME}: [budget] usd is set, but {name} has no price"))
+                .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
+        }
+        Ok(pricing)
+    }
+
+    fn remote(&self, name: &str, runner: &Runner, ceiling: usize) -> Result<Rc<Remote>> {
+        let endpoint = Endpoint::new(name, runner, &self.root)?;
+        let limiter = Limiter::new(ceiling, runner.concurrency.is_some());
+        let mut lanes = self.lanes.borrow_mut();
+        let lane = lanes
+            .entry(endpoint.lane())
+            .or_insert_with(|| Rc::new(Lane::new(&endpoint, limiter, &self.cache)));
+        if let Some(chosen) = runner.concurrency {
+            lane.limiter.lower_ceiling(chosen);
+        }
+        Ok(Rc::new(Remote::new(endpoint, lane.clone())))
     }
 }
 
 #[derive(Clone)]
 pub struct Model {
     shared: Rc<Shared>,
-    source: Source,
-}
-
-#[derive(Clone)]
-enum Source {
-    Remote(Rc<Remote>),
-    StandIn,
+    /// `None` for the stand-in.
+    remote: Option<Rc<Remote>>,
+    queue: Option<Rc<Queue>>,
 }
 
 /// What every call to one model needs, wherever the model is.
@@ -119,8 +150,8 @@ struct Shared {
     account: Account,
     ceiling: usize,
     timeout: Duration,
-    price: Option<Price>,
-    /// The server may be the user's own, where what is too long today fits after a restart.
+    tier: Tier,
+    pricing: Pricing,
     resizable: bool,
     cache: Cache,
     meter: Meter,
@@ -128,10 +159,29 @@ struct Shared {
 }
 
 impl Shared {
-    /// The user's price goes before the provider's own figure.
+    /// At the present tier, whichever it was served at, so that two versions' costs compare.
     fn priced(&self, mut reply: Reply) -> Reply {
-        reply.usage.usd = self.price.and_then(|price| price.cost(&reply.usage)).or(reply.usage.usd);
+        reply.usage.usd = self.pricing.cost(&reply.usage, reply.model.as_deref(), self.tier);
         reply
+    }
+
+    /// Counts what a call used, at the tier that served it.
+    fn charge(&self, usage: Usage, named: Option<&str>, tier: Tier) {
+        if usage != Usage::default() {
+            self.meter.record(self.account, Usage { usd: self.pricing.cost(&usage, named, tier), ..usage });
+        }
+    }
+
+    fn stored(&self, key: Digest) -> Option<Reply> {
+        let reply = self.cache.get(key).or_else(|| self.cache.get(self.timeout_key(key)))?;
+        Some(self.priced(reply))
+    }
+
+    /// Stores a reply, if it has a key, and prices it.
+    fn keep(&self, key: impl Into<Option<Digest>>, ran: Ran<Reply>) -> Result<Ran<Reply>> {
+        let Ran::Done(reply) = ran else { return Ok(ran) };
+        key.into().map_or(Ok(()), |key| self.store(key, &reply))?;
+        Ok(Ran::Done(self.priced(reply)))
     }
 
     fn store(&self, key: Digest, reply: &Reply) -> Result<()> {
@@ -163,14 +213,14 @@ impl Model {
 
     /// The most calls that are ever made at once.
     pub fn ceiling(&self) -> usize {
-        self.shared.ceiling
+        if self.queue.is_some() { batch::CEILING } else { self.shared.ceiling }
     }
 
     /// The request as it is sent, without the key.
     pub fn preview(&self, request: &Request) -> String {
-        match &self.source {
-            Source::Remote(remote) => remote.endpoint.preview(request),
-            Source::StandIn => {
+        match &self.remote {
+            Some(remote) => remote.endpoint.preview(request, remote.lane.dialect(), self.shared.tier),
+            None => {
                 let texts =
                     [request.system.text()].into_iter().chain(request.messages.iter().map(Message::text));
                 texts.collect::<Vec<_>>().join("\n\n")
@@ -180,15 +230,12 @@ impl Model {
 
     /// Fails as the first call would, if a key is needed and missing.
     pub fn require_key(&self) -> Result<()> {
-        match &self.source {
-            Source::Remote(remote) => remote.endpoint.key().map(drop),
-            Source::StandIn => Ok(()),
-        }
+        self.remote.as_ref().map_or(Ok(()), |remote| remote.endpoint.require_key())
     }
 
     /// Whether the server has said that this model takes no tools.
     pub fn refuses_tools(&self) -> bool {
-        matches!(&self.source, Source::Remote(remote) if remote.refuses_tools.get())
+        self.remote.as_ref().is_some_and(|remote| remote.refuses_tools.get())
     }
 
     /// One reply, under the limit and the budget, with retries. An error means that the run must stop.
@@ -199,44 +246,36 @@ impl Model {
     /// As `call`, but from the cache if the same was asked before. Another `salt` makes a new call.
     pub async fn ask(&self, request: &Request, salt: &str) -> Result<Ran<Reply>> {
         let key = self.key(request, salt);
-        match self.stored(key) {
-            Some(reply) => Ok(Ran::Done(reply)),
-            None => self.fetch(request, Some(key)).await,
+        match (self.shared.stored(key), &self.queue) {
+            (Some(reply), _) => Ok(Ran::Done(reply)),
+            (None, Some(queue)) => queue.ask(request, key).await,
+            (None, None) => self.fetch(request, Some(key)).await,
         }
     }
 
     /// What `ask` would return without a call.
     pub fn cached(&self, request: &Request, salt: &str) -> Option<Reply> {
-        self.stored(self.key(request, salt))
+        self.shared.stored(self.key(request, salt))
     }
 
     fn key(&self, request: &Request, salt: &str) -> Digest {
         Digest::of([&self.identity().bytes(), &request.digest().bytes(), salt.as_bytes()])
     }
 
-    fn stored(&self, key: Digest) -> Option<Reply> {
-        let shared = &self.shared;
-        let reply = shared.cache.get(key).or_else(|| shared.cache.get(shared.timeout_key(key)))?;
-        Some(shared.priced(reply))
-    }
-
     /// A call is a task of its own, aborted when this future is dropped. It therefore ends, frees its place
     /// and reaches the cache even while its caller is busy with something else, such as a judge's call.
     async fn fetch(&self, request: &Request, key: Option<Digest>) -> Result<Ran<Reply>> {
-        let (Self { shared, source }, request) = (self.clone(), request.clone());
+        let (Self { shared, remote, .. }, request) = (self.clone(), request.clone());
         let mut task = JoinSet::new();
         task.spawn_local(async move {
-            let ran = match &source {
-                Source::Remote(remote) => remote.call(&shared, &request).await?,
-                Source::StandIn => {
+            let ran = match &remote {
+                Some(remote) => remote.call(&shared, &request).await?,
+                None => {
                     shared.meter.admit(shared.account)?;
                     Ran::Done(stand_in::reply(&request))
                 }
             };
-            if let (Ran::Done(reply), Some(key)) = (&ran, key) {
-                shared.store(key, reply)?;
-            }
-            Ok(ran)
+            shared.keep(key, ran)
         });
         let joined = task.join_next().await.expect("one task was spawned");
         joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

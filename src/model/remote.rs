@@ -1,90 +1,46 @@
 //! A call to a model behind HTTP: when it may start, and what follows each way that it can end.
 
 use std::{
-    cell::{Cell, OnceCell, RefCell},
-    collections::HashMap,
+    cell::{Cell, OnceCell},
     rc::Rc,
-    sync::Arc,
     time::Duration,
 };
 
-use reqwest::Client;
-use tokio::{
-    sync::{Mutex, OwnedMutexGuard},
-    time::{Instant, sleep, timeout},
-};
+use backon::Retryable;
+use reqwest::Method;
+use tokio::time::{Instant, sleep};
 
 use super::{
-    Account, Message, Reply, Request, Shared, System,
-    cut::{self, Sign},
+    Account, Message, Reply, Request, Shared, Spent,
+    cut::{self, Sign, Watch},
     endpoint::Endpoint,
     fault::{Cause, Fault},
-    limiter::{Limiter, Permit},
-    transport::{self, Answer},
+    lane::Lane,
+    limiter::Permit,
+    protocol::Protocol,
+    retry::{Miss, PAUSES, Tries},
+    transport,
 };
 use crate::{
     base::{Error, Result, secrets, text},
-    record::{Digest, Failure, Ran, Usage},
+    config::Tier,
+    record::{Failure, Ran, Usage},
 };
-
-/// Tries at one call that meets outages. Their pauses add up to about eight seconds.
-const TRIES: u32 = 10;
-/// An endpoint that has never answered is given up on after this long without a connection.
-const FIRST_CONTACT: Duration = Duration::from_millis(500);
-/// The longest that we wait for a rate limit to lift. A quota per minute has lifted by then.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// Providers cache no prefix under about 1024 tokens, and keep one for at least five minutes.
-const CACHEABLE_WORDS: u64 = 700;
-const PREFIX_LIFE: Duration = Duration::from_secs(300);
-/// One call that hangs must not hold back all those that share its prefix.
-const MAX_WARM_UP: Duration = Duration::from_secs(20);
 
 /// Marks, in the cache, the settings that have had an answer.
 const ANSWERED: &str = "answered";
 
-/// What the users of one model at one endpoint share.
-pub struct Lane {
-    pub limiter: Limiter,
-    /// When each system prompt was last read. The call that warms one holds its lock.
-    prefixes: RefCell<HashMap<Digest, Arc<Mutex<Option<Instant>>>>>,
-    last_answer: Cell<Option<Instant>>,
-}
-
-impl Lane {
-    pub fn new(ceiling: usize, chosen: bool) -> Self {
-        Self {
-            limiter: Limiter::new(ceiling, chosen),
-            prefixes: RefCell::default(),
-            last_answer: Cell::default(),
-        }
-    }
-
-    /// Waits until the provider has `system` in its cache, or returns the duty of putting it there.
-    async fn warm(&self, system: &System) -> Option<OwnedMutexGuard<Option<Instant>>> {
-        if !system.shared || system.fewest_tokens < CACHEABLE_WORDS {
-            return None;
-        }
-        let prefix = self.prefixes.borrow_mut().entry(system.digest()).or_default().clone();
-        let mut read = timeout(MAX_WARM_UP, prefix.lock_owned()).await.ok()?;
-        if read.is_none_or(|read| read.elapsed() > PREFIX_LIFE) {
-            return Some(read);
-        }
-        *read = Some(Instant::now());
-        None
-    }
-}
-
 pub struct Remote {
     pub endpoint: Endpoint,
+    pub lane: Rc<Lane>,
     pub refuses_tools: Cell<bool>,
-    lane: Rc<Lane>,
-    client: OnceCell<Result<Client>>,
+    /// The replies so far, and what they used.
+    pub answers: Cell<Spent>,
     /// Set once no further call is worth sending.
     stop: OnceCell<Error>,
-    answered: Cell<bool>,
     rejections: Cell<u32>,
-    /// The most input tokens that the server is known to read whole.
-    whole: Cell<u64>,
+    ignores_flex: Cell<bool>,
+    cuts: Watch,
 }
 
 impl Remote {
@@ -93,11 +49,11 @@ impl Remote {
             endpoint,
             lane,
             refuses_tools: Cell::default(),
-            client: OnceCell::new(),
+            answers: Cell::default(),
             stop: OnceCell::new(),
-            answered: Cell::default(),
             rejections: Cell::default(),
-            whole: Cell::default(),
+            ignores_flex: Cell::default(),
+            cuts: Watch::default(),
         }
     }
 
@@ -106,140 +62,183 @@ impl Remote {
         let Ran::Done(Reply { usage: Usage { input: Some(counted), .. }, .. }) = ran else {
             return Ok(ran);
         };
-        let was_cut = match cut::sign(request, counted) {
+        let was_cut = match self.cuts.sign(&self.endpoint, request, counted).await {
+            Sign::None => false,
             Sign::FarTooFew => true,
-            Sign::Suspect if counted >= self.whole.get() => {
-                // If a longer request counts no more tokens, the count is the size of the server's context.
-                let mut longer = request.clone();
-                if let Some(Message::User(text) | Message::Tool { text, .. }) = longer.messages.last_mut() {
-                    *text += &" .".repeat(50);
-                }
+            Sign::Suspect(longer) => {
                 let ran = self.persist(model, &longer).await?;
                 matches!(ran, Ran::Done(reply) if reply.usage.input == Some(counted))
             }
-            _ => false,
         };
         if was_cut {
-            return Err(self.halt(cut::error(&model.name, request, counted)));
+            return Err(self.halt(cut::error(&model.name, request, Some(counted))));
         }
-        self.whole.set(self.whole.get().max(counted));
+        self.cuts.was_whole(request, counted);
         Ok(ran)
     }
 
     async fn persist(&self, model: &Shared, request: &Request) -> Result<Ran<Reply>> {
-        let started = Instant::now();
-        let (mut outages, mut refusals, mut failing_since) = (0, 0, None);
-        loop {
-            let fault = match self.try_once(model, request, refusals).await? {
-                Ok(reply) => return Ok(Ran::Done(reply)),
-                Err(fault) => fault,
-            };
-            model.meter.record(model.account, *fault.usage);
-            let since = *failing_since.get_or_insert_with(Instant::now);
-            let last_answer = self.lane.last_answer.get();
-            let said = text::line(&secrets::redact(&fault.message), 400);
-            let problem = format!("{} at {}: {said}", model.name, self.endpoint.address());
-            let stop = |what: &str, hint: &str| {
-                Err(self.halt(Error::stopped(format!("{what}: {problem}")).hint(hint)))
-            };
-            let failed = |failure| {
-                Ok(Ran::Done(Reply {
-                    failure: Some(failure),
-                    detail: Some(said.clone()),
-                    ..Reply::default()
-                }))
-            };
-            let later = "run the same command later to resume";
-            match fault.cause {
-                Cause::Failed(failure) => return failed(failure),
-                // Some providers send nothing while a model reasons, and an editor may reason without end.
-                Cause::Silence if model.account == Account::Editor => return failed(Failure::Timeout),
-                Cause::Outage
-                    if fault.is_unusable && model.account == Account::Editor && outages * 2 > TRIES =>
-                {
-                    return failed(Failure::Empty);
-                }
-                Cause::Outage if fault.is_unusable => outages += TRIES / 3 + 1,
-                Cause::Key => return stop("the key was refused", &self.endpoint.key_hint()),
-                Cause::Quota => {
-                    return stop("the quota is spent", "add credit or wait, then run the same command again");
-                }
-                Cause::Address => {
-                    return Err(self.halt(Error::input(problem).hint("check the model's name and base_url")));
-                }
-                Cause::NoTools => {
-                    self.refuses_tools.set(true);
-                    return Err(Error::input(problem).hint("choose a model that can call tools"));
-                }
-                Cause::Rejected => return self.rejected(model, request, problem).await,
-                _ if fault.retry_after.is_some_and(|delay| delay > PATIENCE) => {
-                    return stop("the server asks for a long wait", later);
-                }
-                Cause::RateLimit if last_answer.unwrap_or(since).max(since).elapsed() > PATIENCE => {
-                    return stop("the rate limit does not lift", later);
-                }
-                Cause::RateLimit if refusals >= 10 * TRIES => return Ok(Ran::Unavailable(problem)),
-                Cause::RateLimit => refusals += 1,
-                Cause::Unreachable
-                    if outages + 1 >= TRIES
-                        || (last_answer.is_none() && started.elapsed() > FIRST_CONTACT) =>
-                {
-                    let hint = "check base_url, the server and any proxy or ca_file, then run the same command again";
-                    return stop("cannot connect", hint);
-                }
-                // Each of these takes a whole `timeout`.
-                Cause::Silence => outages += TRIES / 3 + 1,
-                Cause::Unreachable | Cause::Outage => outages += 1,
-            }
-            if outages >= TRIES {
-                return Ok(Ran::Unavailable(problem));
-            }
-            sleep(fault.retry_after.unwrap_or_else(|| jittered((50 << outages).min(2000)))).await;
+        let tries = Tries::new(model.tier);
+        let pause = |miss: &Miss, planned| match miss {
+            // Some providers send nothing while a model reasons, and an editor may reason without end.
+            Miss::Fault(Fault { cause: Cause::Silence, .. }) if model.account == Account::Editor => None,
+            _ => tries.pause(miss, planned, self.lane.last_answer.get()),
+        };
+        match (|| self.try_once(model, request, &tries)).retry(PAUSES).adjust(pause).await {
+            Ok(reply) => Ok(Ran::Done(reply)),
+            Err(miss) => self.give_up(model, request, miss.into_fault()?, &tries).await,
         }
     }
 
-    async fn try_once(
-        &self,
-        model: &Shared,
-        request: &Request,
-        refusals: u32,
-    ) -> Result<Result<Reply, Fault>> {
-        let client = self.client.get_or_init(|| self.endpoint.client()).as_ref().map_err(Error::clone)?;
-        let mut warming = self.lane.warm(&request.system).await;
-        let permit = self.lane.limiter.acquire().await;
+    async fn try_once(&self, model: &Shared, request: &Request, tries: &Tries) -> Result<Reply, Miss> {
+        let (endpoint, lane) = (&self.endpoint, &self.lane);
+        endpoint.client()?;
+        let mut warming = lane.warm(&request.system).await;
+        let permit = lane.limiter.acquire().await;
         if let Some(error) = self.stop.get() {
-            return Err(error.clone());
+            return Err(error.clone().into());
         }
+        // The budget comes first: a command that only looks has none, and so runs no key command.
         let _busy = model.meter.start(model.account).await?;
-        let begun = || warming.take().into_iter().for_each(|mut read| *read = Some(Instant::now()));
-        Ok(match transport::exchange(client, &self.endpoint, request, model.timeout, begun).await {
-            Ok(answer) => Ok(self.accept(model, permit, answer)?),
-            Err(fault) => Err(push_back(model, permit, fault, refusals)),
-        })
+        let key = endpoint.keys.get().await.map_err(|error| self.halt(error))?;
+        let (dialect, tier) =
+            (lane.dialect(), if model.tier == Tier::Flex { Tier::Flex } else { Tier::Standard });
+        let protocol = dialect.protocol(endpoint.provider.protocol, request);
+        let post = endpoint.request(Method::POST, endpoint.url(protocol), key.as_ref())?;
+        let begun = |named: Option<&str>| {
+            // If this model turns out to need a breakpoint, the prefix is still cold.
+            let is_warm =
+                named.is_none_or(|name| lane.learn(lane.dialect().named(name)).is_ok_and(|is_news| !is_news));
+            warming.take().filter(|_| is_warm).into_iter().for_each(|mut read| *read = Some(Instant::now()));
+        };
+        let post = post.body(endpoint.body(request, dialect, tier));
+        let fault = match transport::exchange(post, protocol, request, model.timeout, begun).await {
+            Ok(answer) => {
+                if let Some(limit) = permit.answered(answer.wait, answer.gap) {
+                    model
+                        .progress
+                        .note(&format!("{} queues its calls: sending {limit} at a time", model.name));
+                }
+                lane.last_answer.set(Some(Instant::now()));
+                let is_downgraded =
+                    tier == Tier::Flex && answer.reply.tier.as_ref().is_some_and(|it| it != "flex");
+                if is_downgraded && !self.ignores_flex.replace(true) {
+                    model
+                        .progress
+                        .note(&format!("{} is not served at the flex tier, and costs more", model.name));
+                }
+                return Ok(self.accept(
+                    model,
+                    answer.reply,
+                    if is_downgraded { Tier::Standard } else { tier },
+                )?);
+            }
+            Err(fault) => push_back(model, permit, fault, tries),
+        };
+        model.charge(*fault.usage, None, tier);
+        let is_amended = match fault.cause {
+            Cause::Key => endpoint.keys.renew(key.as_ref()).await.map_err(|error| self.halt(error))?,
+            _ => self.amend(model, protocol, request, &fault)?,
+        };
+        Err(if is_amended { Miss::Amended(fault) } else { Miss::Fault(fault) })
     }
 
-    fn accept(&self, model: &Shared, permit: Permit, answer: Answer) -> Result<Reply> {
-        if let Some(limit) = permit.answered(answer.wait, answer.gap) {
-            model.progress.note(&format!("{} queues its calls: sending {limit} at a time", model.name));
-        }
-        self.lane.last_answer.set(Some(Instant::now()));
-        if !self.answered.replace(true) {
+    /// Counts a reply that was served at `tier`.
+    pub fn accept(&self, model: &Shared, mut reply: Reply, tier: Tier) -> Result<Reply> {
+        let mut answers = self.answers.get();
+        if answers.calls == 0 {
             model.cache.put(model.identity.with(ANSWERED), &true).map_err(|error| self.halt(error))?;
         }
-        let mut reply = model.priced(answer.reply);
+        answers += Spent { calls: 1, usage: reply.usage };
+        self.answers.set(answers);
         reply.reasoning.iter_mut().chain([&mut reply.text]).for_each(|text| self.endpoint.strike_keys(text));
-        model.meter.record(model.account, reply.usage);
+        model.charge(reply.usage, reply.model.as_deref(), tier);
         Ok(reply)
     }
 
+    /// Returns whether `fault` asks for another form of the request, which the next try will have.
+    pub fn amend(&self, model: &Shared, sent: Protocol, request: &Request, fault: &Fault) -> Result<bool> {
+        let Some((dialect, said)) = self.lane.dialect().refused(sent, request, fault) else {
+            return Ok(false);
+        };
+        if self.lane.learn(dialect)? {
+            model.progress.note(&format!("{} {said}", model.name));
+        }
+        Ok(true)
+    }
+
+    /// What the last try's `fault` means for the case and the run.
+    pub async fn give_up(
+        &self,
+        model: &Shared,
+        request: &Request,
+        fault: Fault,
+        tries: &Tries,
+    ) -> Result<Ran<Reply>> {
+        let failed = |failure| {
+            Ok(Ran::Done(Reply { failure: Some(failure), detail: Some(said(&fault)), ..Reply::default() }))
+        };
+        let is_editor = model.account == Account::Editor;
+        match fault.cause {
+            Cause::Failed(failure) => failed(failure),
+            Cause::Silence if is_editor => failed(Failure::Timeout),
+            Cause::Outage if is_editor && fault.is_unusable => failed(Failure::Empty),
+            Cause::Rejected if fault.message.contains(cut::NO_USER_TURN) => {
+                Err(self.halt(cut::error(&model.name, request, None)))
+            }
+            Cause::Rejected => self.rejected(model, request, &fault).await,
+            // A firewall may object to the text of one case.
+            Cause::Key if fault.is_bare_403() => self.rejected(model, request, &fault).await,
+            Cause::NoTools => {
+                self.refuses_tools.set(true);
+                Err(self.error(model, &fault))
+            }
+            Cause::Outage | Cause::Silence if !tries.is_too_long(&fault) => {
+                Ok(Ran::Unavailable(self.problem(model, &fault)))
+            }
+            Cause::RateLimit if tries.was_starved() => Ok(Ran::Unavailable(self.problem(model, &fault))),
+            _ => Err(self.halt(self.error(model, &fault))),
+        }
+    }
+
+    /// For a fault that ends the command.
+    pub fn error(&self, model: &Shared, fault: &Fault) -> Error {
+        let problem = self.problem(model, fault);
+        let stop = |what: &str, hint: &str| Error::stopped(format!("{what}: {problem}")).hint(hint);
+        let later = "run the same command later to resume";
+        match fault.cause {
+            Cause::Key => stop("the key was refused", &self.endpoint.keys.hint()),
+            Cause::Quota => stop("the quota is spent", "add credit or wait, then run the same command again"),
+            Cause::Unreachable => stop(
+                "cannot connect",
+                "check base_url, the server and any proxy or ca_file, then run the same command again",
+            ),
+            Cause::RateLimit => stop("the rate limit does not lift", later),
+            Cause::Outage | Cause::Silence => stop("the server is not available", later),
+            Cause::Address => Error::input(problem).hint("check the model's name and base_url"),
+            Cause::NoTools => Error::input(problem).hint("choose a model that can call tools"),
+            Cause::Rejected | Cause::Failed(_) => {
+                Error::input(problem).hint("check the model's name, `effort`, `tier` and `params`")
+            }
+        }
+    }
+
+    fn problem(&self, model: &Shared, fault: &Fault) -> String {
+        format!("{} at {}: {}", model.name, self.endpoint.address(), said(fault))
+    }
+
     /// If these settings have ever had an answer, a rejection is about this one request. If not, they are wrong.
-    async fn rejected(&self, model: &Shared, request: &Request, problem: String) -> Result<Ran<Reply>> {
+    async fn rejected(&self, model: &Shared, request: &Request, fault: &Fault) -> Result<Ran<Reply>> {
         let works = || model.cache.get::<bool>(model.identity.with(ANSWERED)).is_some();
-        let error = Error::input(problem.clone()).hint("check the model's name and `params`");
-        if !request.tools.is_empty() || request.schema.is_some() {
-            self.refuses_tools.set(self.refuses_tools.get() || problem.contains("tool"));
-            if request.messages.len() == 1 {
-                return Err(error);
+        let has = |is_kind: fn(&Message) -> bool| request.messages.iter().any(is_kind);
+        let shows_files =
+            model.account == Account::Editor && has(|message| matches!(message, Message::File(_)));
+        if fault.cause == Cause::Rejected && (request.continues() || request.schema.is_some() || shows_files)
+        {
+            self.refuses_tools.set(self.refuses_tools.get() || fault.message.contains("tool"));
+            // The caller may know a plainer way to start.
+            if !has(|message| matches!(message, Message::Assistant { .. })) {
+                return Err(self.error(model, fault));
             }
         }
         self.rejections.set(self.rejections.get() + 1);
@@ -248,10 +247,14 @@ impl Remote {
             sleep(Duration::from_millis(20)).await;
             tokio::select! {
                 () = model.meter.idle() => {}
-                () = async { while !self.answered.get() { sleep(Duration::from_millis(50)).await } } => {}
+                () = async { while self.answers.get().calls == 0 { sleep(Duration::from_millis(50)).await } } => {}
             }
         }
-        if works() { Ok(Ran::Unavailable(problem)) } else { Err(self.halt(error)) }
+        if works() {
+            Ok(Ran::Unavailable(self.problem(model, fault)))
+        } else {
+            Err(self.halt(self.error(model, fault)))
+        }
     }
 
     fn halt(&self, error: Error) -> Error {
@@ -259,12 +262,18 @@ impl Remote {
     }
 }
 
+fn said(fault: &Fault) -> String {
+    text::line(&secrets::redact(&fault.message), 400)
+}
+
 /// Tells the limiter of a fault that calls for fewer calls, and settles how long a refused call waits.
-fn push_back(model: &Shared, permit: Permit, mut fault: Fault, refusals: u32) -> Fault {
+fn push_back(model: &Shared, permit: Permit, mut fault: Fault, tries: &Tries) -> Fault {
     match fault.cause {
         Cause::RateLimit => {
-            let delay = *fault.retry_after.get_or_insert_with(|| jittered(500 << refusals.min(5)));
-            if delay <= PATIENCE && permit.refused(delay) && delay.as_secs() >= 10 {
+            let longest = Duration::from_millis(500 << tries.refusals.get().min(5));
+            let delay =
+                *fault.retry_after.get_or_insert_with(|| longest.mul_f64(rand::random_range(0.5..1.0)));
+            if delay <= tries.patience && permit.refused(delay) && delay.as_secs() >= 10 {
                 model.progress.note(&format!(
                     "{} is at its rate limit: waiting {} s",
                     model.name,
@@ -276,8 +285,4 @@ fn push_back(model: &Shared, permit: Permit, mut fault: Fault, refusals: u32) ->
         _ => {}
     }
     fault
-}
-
-fn jittered(millis: u64) -> Duration {
-    Duration::from_millis(millis).mul_f64(rand::random_range(0.5..1.0))
 }

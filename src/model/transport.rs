@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, Response};
+use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Reply, Request,
-    endpoint::Endpoint,
     fault::{Cause, Fault},
     protocol::{Draft, Protocol},
     quota,
@@ -29,17 +28,18 @@ pub struct Answer {
     pub gap: Duration,
 }
 
-/// `timeout` bounds the wait for the reply to begin, and then the reply. `begun` is called in between.
+/// `timeout` bounds the wait for the reply to begin, and then the reply. `begun` is called in between,
+/// with the model that the reply names.
 pub async fn exchange(
-    client: &Client,
-    endpoint: &Endpoint,
+    post: RequestBuilder,
+    protocol: Protocol,
     request: &Request,
     timeout: Duration,
-    mut begun: impl FnMut(),
+    mut begun: impl FnMut(Option<&str>),
 ) -> Result<Answer, Fault> {
     let started = Instant::now();
     let silence = || Fault::new(Cause::Silence, format!("no reply within {} s", timeout.as_secs_f64()));
-    let sent = client.post(endpoint.url.clone()).body(endpoint.body(request)).send();
+    let sent = post.send();
     let mut response =
         timeout_at(started + timeout, sent).await.map_err(|_| silence())?.map_err(Fault::of_transport)?;
     if !response.status().is_success() {
@@ -47,12 +47,7 @@ pub async fn exchange(
     }
     let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok());
     let streamed = kind.is_some_and(|kind| kind.contains("event-stream"));
-    let mut reader = Reader {
-        protocol: endpoint.protocol(),
-        draft: Draft::default(),
-        pending: Vec::new(),
-        last_event: None,
-    };
+    let mut reader = Reader { protocol, draft: Draft::default(), pending: Vec::new(), last_event: None };
     let (mut first, mut bytes) = (None, 0);
     let cut_short = loop {
         let chunk = match timeout_at(first.unwrap_or(started) + timeout, response.chunk()).await {
@@ -72,7 +67,7 @@ pub async fn exchange(
         }
         if first.is_none() && reader.last_event.is_some() {
             first = reader.last_event;
-            begun();
+            begun(reader.draft.reply.model.as_deref());
         }
         let parts = [reader.pending.len(), reader.draft.reply.text.len(), reader.draft.reasoning.len()];
         if bytes > MAX_STREAM_BYTES || parts.into_iter().any(|part| part > MAX_REPLY_BYTES) {
@@ -84,14 +79,14 @@ pub async fn exchange(
         Some(failure) => reader.draft.end(Some(failure)),
         None => reader.read_rest()?,
     }
-    begun();
+    begun(reader.draft.reply.model.as_deref());
     let mut reply = reader.protocol.finish(reader.draft, request.has_used_tools())?;
     reply.seconds = started.elapsed().as_secs_f64();
     let wait = first.unwrap_or_else(Instant::now) - started;
     Ok(Answer { wait, gap: quota::gap(response.headers(), &reply.usage), reply })
 }
 
-async fn refusal(mut response: Response) -> Fault {
+pub async fn refusal(mut response: Response) -> Fault {
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES
         && let Ok(Some(chunk)) = response.chunk().await
@@ -102,8 +97,12 @@ async fn refusal(mut response: Response) -> Fault {
     {
         body = [b"a redirect, which is not followed, to ", location.as_bytes()].concat();
     }
-    let fault = Fault::of_status(response.status().as_u16(), &String::from_utf8_lossy(&body));
-    Fault { retry_after: quota::retry_after(response.headers()).or(fault.retry_after), ..fault }
+    let mut fault = Fault::of_status(response.status().as_u16(), &String::from_utf8_lossy(&body));
+    fault.retry_after = quota::retry_after(response.headers()).or(fault.retry_after);
+    if response.status() == 402 && fault.retry_after.is_none() {
+        fault.cause = Cause::Quota;
+    }
+    fault
 }
 
 struct Reader {

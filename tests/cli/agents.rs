@@ -94,6 +94,20 @@ fn a_usage_limit_stops_the_run_and_is_not_remembered() {
     assert_eq!(agent.with_env("RESET", "1").json(&["probe"])["unparsed"], 0);
 }
 
+#[test]
+fn a_passing_throttle_is_waited_out() {
+    let throttle = r#"{"type":"result","is_error":true,"api_error_status":429,"result":"API Error: Server is temporarily limiting requests (not your usage limit)"}"#;
+    let agent =
+        with_cli(&format!("test $ANTHROPIC_AUTH_TOKEN = 1 && {{ echo '{throttle}'; exit 1; }}\n{SAYS_DONE}"));
+    // Each run gets a fresh key, which here counts the runs.
+    let runs = agent.outside("runs");
+    let key = agent.script(agent.outside("key.sh"), &format!("echo >> {runs:?}; wc -l < {runs:?}"));
+    agent.configure("[executor]", &format!("[executor]\napi_key_command = [{key:?}]"));
+    let probe = agent.json(&["probe"]);
+    assert_eq!([&probe["unavailable"], &probe["unparsed"]], [0, 0]);
+    assert_eq!(agent.read(runs).len(), 2);
+}
+
 /// A project with no `base_url`, and a login that has expired.
 fn logged_in(script: &str) -> Agent {
     let agent = with_cli(&format!("login=$HOME/.claude/.credentials.json\n{script}"));

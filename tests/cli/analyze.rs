@@ -207,7 +207,7 @@ fn a_harbor_trial_that_met_an_outage_is_no_failure() {
 }
 
 #[test]
-fn both_shapes_of_langsmith_give_the_same_causes() {
+fn all_shapes_of_langsmith_give_the_same_causes() {
     let call = json!({ "kwargs": { "content": "", "tool_calls": [{ "name": "lookup", "args": { "q": 1 }, "id": "c" }] } });
     let asks = ("llm", json!({ "outputs": { "generations": [[{ "text": "", "message": call }]] } }));
     let fails = ("tool", json!({ "name": "lookup", "inputs": { "q": 1 }, "error": "KeyError('q')" }));
@@ -249,7 +249,14 @@ fn both_shapes_of_langsmith_give_the_same_causes() {
     }
     api.sort_by_key(|run| std::cmp::Reverse(run["id"].to_string()));
     repo.write("api.jsonl", lines(api.clone())).write("api.json", format!("{:#}", json!({ "runs": api })));
-    for path in ["cli", "api.jsonl", "api.json"] {
+    for run in &mut api {
+        let parent = run.as_object_mut().unwrap().remove("parent_run_id").unwrap();
+        (run["is_root"], run["parent_run_ids"]) =
+            (json!(parent.is_null()), json!(Vec::from_iter(parent.as_str())));
+        run["run_type"] = json!(run["run_type"].as_str().unwrap().to_uppercase());
+    }
+    repo.write("v2.json", format!("{:#}", json!({ "items": api, "next_cursor": null })));
+    for path in ["cli", "api.jsonl", "api.json", "v2.json"] {
         let analysis = repo.json(&["analyze", "--no-model", path]);
         assert_eq!(counts(&analysis), [("repeated error", 1), ("cut-off output", 1)].into(), "{path}");
         assert_eq!(

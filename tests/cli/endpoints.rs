@@ -1,5 +1,8 @@
 //! Protocols, keys, faults and limits, as a probe meets them.
 
+mod batches;
+mod providers;
+
 use std::{
     collections::HashSet,
     sync::{

@@ -145,6 +145,17 @@ fn a_batch_stops_at_the_budget_and_resumes() {
 }
 
 #[test]
+fn the_usage_that_a_batch_reports_counts_against_the_budget() {
+    let reporting = batch("").replace("$reply}", r#"$reply, \"usage\": {\"input\": 90, \"output\": 10}}"#);
+    let project = pipeline(&reporting, 30);
+    project.set("budget", "tokens", "1200").harness(&["probe", "--split", "all"]).exits(3).says("tokens");
+    // Each row takes 100, and what is spent stays spent.
+    project.set("budget", "tokens", "2900").harness(&["probe", "--split", "all"]).exits(3);
+    project.set("budget", "tokens", "3000");
+    assert_eq!(probe(&project)["rows"], 30);
+}
+
+#[test]
 fn a_task_runs_in_its_workspace_and_cannot_see_its_verifier() {
     let project = crate::support::Repo::new();
     let verifier = project.script("tasks/copy/tests/test.sh", "grep -q 'hello, politely' out.txt");

@@ -155,6 +155,21 @@ fn a_token_goes_only_to_its_own_host_and_is_never_shown() {
 }
 
 #[test]
+fn an_expired_gitlab_login_is_renewed() {
+    let (lab, _forge) = team(true);
+    let mut bare = lab.repo.clone();
+    bare.env.clear();
+    let glab = format!(
+        r#"[ "$*" = "auth git-credential get" ] || exec echo an-expired-token
+        grep -qx host=127.0.0.1 && printf '%s\n' 'capability[]=authtype' oauth_refresh_token=renewer password={TOKEN}"#
+    );
+    bare.script(lab.outside("bin/glab"), &glab);
+    let path = format!("{}:{}", lab.outside("bin").display(), bare.run("printenv", &["PATH"]).stdout.trim());
+    let run = bare.with_env("PATH", &path).harness(&["run"]).exits(0).says("requests/1");
+    assert!(!format!("{run:?}").contains("renewer"));
+}
+
+#[test]
 fn reviewers_commits_forks_and_unpushed_work_are_respected() {
     let (lab, forge) = team(true);
     lab.write("private.txt", "not yet").commit("Unpushed");

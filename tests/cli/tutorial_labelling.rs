@@ -46,7 +46,7 @@ fn the_tutorial_ends_in_an_adoption() {
     let blocks = TUTORIAL.split("```sh\n").skip(1).map(|block| block.split_once("```").unwrap().0);
     let script = blocks
         .collect::<String>()
-        .replace("openai/gpt-5-mini", &format!("openai/stand-in --base-url {}", mock.url()));
+        .replace("openai/gpt-6-luna", &format!("openai/stand-in --base-url {}", mock.url()));
     let shell = repo.at("..").with_env("CHECKOUT", env!("CARGO_MANIFEST_DIR"));
     let printed = shell.run("sh", &["-ec", &script]).exits(0).stdout;
     for shown in

@@ -1,12 +1,15 @@
 //! Which model a CLI asks, where, and with which key or login.
 
+use std::{collections::BTreeMap, path::Path};
+
 use reqwest::Url;
+use serde_json::json;
 
 use super::login::Login;
 use crate::{
     base::{Error, Result},
-    config::{AgentName, FILE_NAME, Runner},
-    model::{Protocol, Provider},
+    config::{AgentName, Effort, FILE_NAME, Runner},
+    model::{Host, Protocol, Provider, key_from, merge},
 };
 
 /// Holds the key in the environment of Codex and OpenCode, whose settings then name it.
@@ -18,6 +21,9 @@ pub struct Route {
     /// Set only for an endpoint that is not the provider's own. It ends in the API's version.
     pub url: Option<String>,
     pub provider: Option<&'static Provider>,
+    /// Whether the standard key is meant for the endpoint.
+    is_trusted: bool,
+    headers: BTreeMap<String, String>,
 }
 
 impl Route {
@@ -37,6 +43,12 @@ impl Route {
                 let hint = format!(r#"write model = "{own}/NAME", with a base_url for a compatible server"#);
                 return refuse(&format!("cannot use a model of {}", provider.prefix), &hint);
             }
+            (None, Some((provider, _))) if matches!(provider.host, Host::Vertex | Host::Bedrock) => {
+                return refuse(
+                    "has its own names for the clouds",
+                    "write google-vertex/NAME or amazon-bedrock/NAME",
+                );
+            }
             (None, Some((provider, name))) => {
                 let prefix = provider.prefix.trim_end_matches("-responses").replace("gemini", "google");
                 Some(format!("{prefix}/{name}"))
@@ -47,31 +59,48 @@ impl Route {
             Some(own) => Some(Provider::of(&format!("{own}/any"))?.0),
             None => known.map(|(provider, _)| provider),
         };
-        // OpenCode has no entry of its own for the local servers, which are those without a key.
-        let local = provider.filter(|provider| provider.keys.is_empty()).and_then(|provider| provider.url);
-        let url = match (runner.base_url.as_deref().or(local).map(Url::parse), provider) {
-            (None, _) => None,
-            (Some(Ok(url)), Some(provider)) if matches!(url.scheme(), "http" | "https") => {
-                let is_own = provider.owns(&url) && local.is_none() && !provider.is_azure();
-                (!is_own).then(|| versioned(&url, provider.protocol))
+        let address =
+            match (provider.map(|provider| (provider.host, provider.address(runner))), &runner.base_url) {
+                (None, Some(_)) => {
+                    return refuse(
+                        "cannot tell which protocol base_url speaks",
+                        r#"add model = "openai/NAME" or the like"#,
+                    );
+                }
+                // OpenCode has a setting of its own for an Azure resource.
+                (None | Some((Host::Azure, Err(_))), None) => None,
+                (Some((_, address)), _) => Some(address?),
+            };
+        let placed = provider.zip(address.as_ref());
+        // Of the providers' own addresses, a CLI knows only the public ones.
+        let elsewhere =
+            placed.filter(|(provider, address)| !address.is_own || !matches!(provider.host, Host::At(_)));
+        let url = elsewhere.map(|(provider, address)| versioned(&address.url, provider.protocol));
+        let is_trusted = address.as_ref().is_none_or(|address| address.is_trusted);
+        let headers = match placed {
+            Some((provider, address)) if url.is_some() || agent == AgentName::Claude => {
+                provider.headers(runner, address)
             }
-            (Some(_), Some(_)) => {
-                return refuse(
-                    "needs an http or https base_url",
-                    r#"write it in full, such as "http://localhost:8000/v1""#,
-                );
-            }
-            (Some(_), None) => {
-                return refuse(
-                    "cannot tell which protocol base_url speaks",
-                    r#"add model = "openai/NAME" or the like"#,
-                );
-            }
+            _ => runner.headers.clone(),
         };
         if agent != AgentName::Claude && url.is_none() && !runner.headers.is_empty() {
             return refuse("takes headers only for another endpoint", "add its base_url, or remove headers");
         }
-        Ok(Self { model, url, provider })
+        Ok(Self { model, url, provider, is_trusted, headers })
+    }
+
+    /// `runner` with the environment's headers, and with its effort among the CLI's settings.
+    pub fn complete(&self, agent: AgentName, runner: &Runner) -> Runner {
+        let is_claude = self.provider.is_some_and(|provider| provider.protocol == Protocol::Anthropic);
+        let mut params = runner.effort.map_or(json!({}), |effort| match agent {
+            AgentName::Claude => json!({ "env": { "CLAUDE_CODE_EFFORT_LEVEL": effort.max(Effort::Low) } }),
+            AgentName::Codex => json!({ "model_reasoning_effort": effort }),
+            _ if is_claude => json!({ "agent": { "build": { "effort": effort.max(Effort::Low) } } }),
+            _ => json!({ "agent": { "build": { "reasoningEffort": effort } } }),
+        });
+        merge(&mut params, &runner.params);
+        let params = params.as_object().cloned().unwrap_or_default();
+        Runner { params, headers: self.headers.clone(), ..runner.clone() }
     }
 
     /// OpenCode's name for the provider, and the provider's for the model.
@@ -99,6 +128,14 @@ pub struct Access {
 }
 
 impl Access {
+    /// A fresh key from `api_key_command`, with the variable that the CLI reads it from.
+    pub async fn fetched(&self, runner: &Runner, root: &Path) -> Result<Option<(String, String)>> {
+        let Some((command, (variable, _))) = runner.api_key_command.as_ref().zip(self.keys.first()) else {
+            return Ok(None);
+        };
+        Ok(Some((variable.to_string(), key_from(command, root).await?)))
+    }
+
     pub fn find(agent: AgentName, runner: &Runner, route: &Route) -> Result<Self> {
         let value = |name: &str| {
             std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
@@ -109,27 +146,38 @@ impl Access {
             AgentName::Codex if route.url.is_none() => "CODEX_API_KEY",
             _ => KEY_VARIABLE,
         };
-        if let Some(name) = &runner.api_key_env {
-            if agent == AgentName::Opencode && route.parts().is_none() {
-                return Err(Error::input(format!(
-                    "{FILE_NAME}: opencode cannot tell whose key {name} holds"
-                ))
+        let is_given = runner.api_key_env.is_some() || runner.api_key_command.is_some();
+        if is_given && agent == AgentName::Opencode && route.parts().is_none() {
+            return Err(Error::input(format!("{FILE_NAME}: opencode cannot tell whose key it is given"))
                 .hint(r#"add model = "PROVIDER/NAME""#));
-            }
+        }
+        if runner.api_key_command.is_some() {
+            // `fetched` fills it in.
+            return Ok(key(
+                if agent == AgentName::Claude { "ANTHROPIC_AUTH_TOKEN" } else { variable },
+                String::new(),
+            ));
+        }
+        if let Some(name) = &runner.api_key_env {
             let unset =
                 || Error::input(format!("{name} is not set")).hint("export it, or correct api_key_env");
             return Ok(key(variable, value(name).ok_or_else(unset)?));
-        }
-        if route.url.is_some() {
-            // Neither the standard key nor the login may go there, but a CLI does not start without a key.
-            return Ok(key(variable, "none".into()));
         }
         let passed = |name: &'static str| value(name).map(|value| key(name, value));
         let login = || {
             Some(Self { keys: Vec::new(), login: Some(Login::find(agent, route.parts().map(|it| it.0))?) })
         };
-        let standard =
-            || route.provider?.keys.iter().find_map(|name| value(name)).map(|it| key(variable, it));
+        let standard = || {
+            let (name, found) = route.provider?.keys.iter().find_map(|&name| Some((name, value(name)?)))?;
+            // Claude Code sends each of its two variables in another header.
+            Some(key(if agent == AgentName::Claude { name } else { variable }, found))
+        };
+        if route.url.is_some() {
+            // A login never goes to another endpoint, and a CLI does not start without a key.
+            return Ok(standard()
+                .filter(|_| route.is_trusted)
+                .unwrap_or_else(|| key(variable, "none".into())));
+        }
         // In the order that each CLI itself prefers them.
         let (found, hint) = match agent {
             AgentName::Claude => (

@@ -20,12 +20,13 @@ use access::{Access, Route};
 use fence::Fence;
 use serde_json::{Value, json};
 
+pub use self::ending::unthrottled;
 use super::{Kit, Outcome, hook_variables, logs::Log};
 use crate::{
     base::{Error, Result, Stamp},
     cases::tasks::Trigger,
-    config::{AgentName, FILE_NAME, Runner},
-    model::{Account, merge},
+    config::{AgentName, Runner},
+    model::{Account, Pricing, merge},
     process::{End, Program, Sandbox, Scratch},
     record::{Digest, File, Files, Ran, Source, Step},
     services::Services,
@@ -40,6 +41,7 @@ pub struct Cli {
     runner: Runner,
     account: Account,
     route: Route,
+    pricing: Pricing,
     sandbox: Sandbox,
 }
 
@@ -76,15 +78,18 @@ impl Cli {
     pub fn new(services: &Rc<Services>, agent: AgentName, runner: &Runner, account: Account) -> Result<Self> {
         let (project, route) = (&services.project, Route::new(agent, runner)?);
         let reports_cost = agent == AgentName::Claude && route.url.is_none();
-        if project.config.budget.usd.is_some() && runner.price.is_none() && !reports_cost {
-            return Err(Error::input(format!(
-                "{FILE_NAME}: [budget] usd is set, but {} has no price",
-                agent.name()
-            ))
-            .hint("add price = { input = 1.0, output = 5.0 } beside it, in dollars per million tokens"));
-        }
+        let pricing =
+            if reports_cost { Pricing::of(runner) } else { services.models.pricing(runner, agent.name())? };
         let sandbox = Sandbox::new(&project.config, &project.repo);
-        Ok(Self { services: services.clone(), agent, runner: runner.clone(), account, route, sandbox })
+        Ok(Self {
+            services: services.clone(),
+            agent,
+            runner: route.complete(agent, runner),
+            account,
+            route,
+            pricing,
+            sandbox,
+        })
     }
 
     /// The settings that can change a run.
@@ -134,14 +139,15 @@ impl Cli {
 
     /// With `until`, the run stops as soon as that is settled.
     pub async fn run(&self, session: Session, task: &str, until: Option<&Trigger>) -> Result<Ran<Outcome>> {
-        let Session { mut program, home, access, fence } = session;
+        let Session { mut program, home, mut access, fence } = session;
         let meter = &self.services.models.meter;
         program.stdin = task.into();
-        let mut lent = match access.login {
+        let mut lent = match access.login.take() {
             Some(login) => Some(login.lend(home.path(), program.timeout).await?),
             None => None,
         };
         let _busy = meter.start(self.account).await?;
+        program.env.extend(access.fetched(&self.runner, &self.services.project.config.root).await?);
         let keep_login = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -175,8 +181,8 @@ impl Cli {
             trajectory.steps.insert(0, Step::new(Source::User, task));
         }
         // A CLI prices by the model's name, which says nothing about another endpoint.
-        let reported = trajectory.usage.usd.filter(|_| self.route.url.is_none());
-        trajectory.usage.usd = self.runner.price.and_then(|price| price.cost(&trajectory.usage)).or(reported);
+        trajectory.usage.usd = trajectory.usage.usd.filter(|_| self.route.url.is_none());
+        trajectory.usage.usd = self.pricing.cost_of_many(&trajectory.usage);
         meter.record(self.account, trajectory.usage);
 
         let fired = read_within(home.path(), FIRED).unwrap_or_default();

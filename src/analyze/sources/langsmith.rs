@@ -1,4 +1,4 @@
-//! LangSmith runs, in the API's shape or the CLI's, as one trajectory for each trace.
+//! LangSmith runs, in the shape of either API version or of the CLI, as one trajectory for each trace.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -37,7 +37,9 @@ pub fn trace(id: String, mut runs: Vec<Value>) -> Result<Trace> {
         at += 1;
     }
     if runs.iter().all(|run| run["inputs"].is_null() && run["outputs"].is_null()) {
-        return Err(Error::input(format!("trace {id} has no inputs or outputs; export it with --full")));
+        return Err(Error::input(format!(
+            "trace {id} has no inputs or outputs; export it with --full, or name them in `selects`"
+        )));
     }
     // The CLI drops the zeros at the end of a time, so its times do not sort as text.
     runs.sort_by_cached_key(|run| {
@@ -46,20 +48,26 @@ pub fn trace(id: String, mut runs: Vec<Value>) -> Result<Trace> {
             .and_then(|time| time.trim_end_matches('Z').parse::<jiff::civil::DateTime>().ok());
         (run["dotted_order"].as_str().map(String::from), time)
     });
-    let root = runs.iter().find(|run| run["parent_run_id"].is_null()).unwrap_or(&runs[0]);
+    let is_root = |run: &&Value| {
+        run["is_root"]
+            .as_bool()
+            .unwrap_or(run["parent_run_id"].is_null() && run["parent_run_ids"][0].is_null())
+    };
+    let root = runs.iter().find(is_root).unwrap_or(&runs[0]);
+    // The second API writes it in capitals.
+    let kind = |run: &Value| content_text(&run["run_type"]).to_lowercase();
     let mut trajectory = Trajectory::new(content_text(&root["name"]));
     trajectory.steps.push(Step::new(Source::User, request(&root["inputs"])));
     for run in &runs {
-        match run["run_type"].as_str() {
-            Some("llm") => add_reply(&mut trajectory, run),
-            Some("tool" | "retriever") => add_result(&mut trajectory, run),
+        match kind(run).as_str() {
+            "llm" => add_reply(&mut trajectory, run),
+            "tool" | "retriever" => add_result(&mut trajectory, run),
             _ => {}
         }
     }
     // Outputs that are a conversation only repeat the steps.
     let outputs = &root["outputs"];
-    let is_result =
-        outputs.as_object().is_some_and(|outputs| !outputs.is_empty()) && root["run_type"] != "llm";
+    let is_result = outputs.as_object().is_some_and(|outputs| !outputs.is_empty()) && kind(root) != "llm";
     if is_result
         && trajectory.answer().is_none()
         && (messages(outputs).is_empty() || trajectory.steps.len() == 1)

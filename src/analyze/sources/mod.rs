@@ -102,8 +102,9 @@ fn file(name: &str, path: &Path) -> Result<Traces> {
             return Ok(records_of(name, records));
         }
         Ok(record) if is_record(&record) => return Ok(records_of(name, vec![record])),
-        Ok(mut page) if is_record(&page["runs"][0]) => {
-            return Ok(records_of(name, Vec::deserialize(page["runs"].take()).unwrap_or_default()));
+        Ok(mut page) if is_record(&page["runs"][0]) || is_record(&page["items"][0]) => {
+            let list = if page["runs"].is_array() { "runs" } else { "items" };
+            return Ok(records_of(name, Vec::deserialize(page[list].take()).unwrap_or_default()));
         }
         Ok(other) => {
             // Claude Code's `--output-format json --verbose` is its stream as one array.

@@ -65,6 +65,9 @@ impl CommandExecutor {
         let _slot = self.slots.acquire().await;
         let (mut groups, mut fruitless) = (vec![(Open::from_iter(jobs.into_iter().enumerate()), 0)], 0);
         while let Some((mut open, outages)) = groups.pop().filter(|(open, _)| !open.is_empty()) {
+            if let Some(&rest) = open.keys().nth(self.services.models.meter.portion(Account::Executor)) {
+                groups.push((open.split_off(&rest), 0));
+            }
             let asked = open.len();
             let (exit, outage) = self.start_once(&export, &mut open, &report).await?;
             let progressed = open.len() < asked;

@@ -31,6 +31,10 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
         body["tools"] =
             request.tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect();
     }
+    if request.continues() && model.starts_with("anthropic/") {
+        // Marks the last block, whatever it is, for the next turn.
+        body["cache_control"] = json!({ "type": "ephemeral" });
+    }
     if let Some(schema) = &request.schema {
         body["response_format"] =
             json!({ "type": "json_schema", "json_schema": { "name": "reply", "schema": schema } });
@@ -54,6 +58,7 @@ fn part(message: &Message) -> Value {
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     draft.name(&event["model"]);
+    draft.reply.tier = event["service_tier"].as_str().map(String::from).or(draft.reply.tier.take());
     if let usage @ Value::Object(_) = &event["usage"] {
         let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
         let [input, mut output, total] =

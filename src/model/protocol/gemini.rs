@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cause, Draft, Fault, add_turn, items, text};
 use crate::{
+    config::Effort,
     model::{Message, Request, ToolCall},
     record::{Failure, Usage},
 };
@@ -52,6 +53,23 @@ pub fn body(request: &Request) -> Value {
             json!({ "responseMimeType": "application/json", "responseJsonSchema": schema });
     }
     body
+}
+
+/// Gemini 2 takes a number of tokens, and later models a level.
+pub fn thinking(model: &str, effort: Effort) -> Value {
+    let (level, tokens) = match effort {
+        Effort::None => return json!({ "thinkingBudget": 0 }),
+        Effort::Minimal => ("MINIMAL", 512),
+        Effort::Low => ("LOW", 1024),
+        Effort::Medium => ("MEDIUM", 8192),
+        Effort::High => ("HIGH", 24_576),
+        Effort::Xhigh | Effort::Max => ("XHIGH", 24_576),
+    };
+    if model.contains("gemini-2") {
+        json!({ "thinkingBudget": tokens })
+    } else {
+        json!({ "thinkingLevel": level })
+    }
 }
 
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {

@@ -8,15 +8,17 @@ mod responses;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+pub(super) use responses::for_responses;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{
     Message, Reply, Request, ToolCall,
     fault::{Cause, Fault},
 };
-use crate::record::Failure;
+use crate::{config::Effort, record::Failure};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Protocol {
     Chat,
     Responses,
@@ -55,7 +57,7 @@ impl Draft {
                 serde_json::from_str(json).unwrap_or(arguments.clone())
             }
             Value::Object(_) => arguments.clone(),
-            _ => serde_json::json!({}),
+            _ => json!({}),
         };
         let id = match text(id) {
             "" => format!("call_{}", self.reply.calls.len()),
@@ -85,6 +87,26 @@ impl Protocol {
             _ if versioned => format!("{base}{end}"),
             _ => format!("{base}{version}{end}"),
         }
+    }
+
+    /// The parameters that ask `model` for `effort`, or for the nearest that the protocol has.
+    pub(super) fn effort(self, model: &str, effort: Effort) -> Value {
+        match self {
+            Self::Chat => json!({ "reasoning_effort": effort }),
+            Self::Responses => json!({ "reasoning": { "effort": effort } }),
+            Self::Anthropic if effort == Effort::None => json!({ "thinking": { "type": "disabled" } }),
+            Self::Anthropic => json!({ "output_config": { "effort": effort.max(Effort::Low) } }),
+            Self::Gemini => {
+                json!({ "generationConfig": { "thinkingConfig": gemini::thinking(model, effort) } })
+            }
+        }
+    }
+
+    /// A reply that came in one piece, to a request that was no tool loop's.
+    pub(super) fn read_whole(self, reply: &Value) -> Result<Reply, Fault> {
+        let mut draft = Draft::default();
+        self.read(&mut draft, reply)?;
+        self.finish(draft, false)
     }
 
     pub(super) fn body(self, model: &str, request: &Request, stream: bool) -> Value {
@@ -137,11 +159,11 @@ impl Protocol {
     }
 }
 
-fn text(value: &Value) -> &str {
+pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(value: &Value) -> &[Value] {
+pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -164,6 +186,6 @@ fn turns(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
 fn add_turn(turns: &mut Vec<Value>, role: &str, key: &str, parts: Vec<Value>) {
     match turns.last_mut().filter(|last| last["role"] == role).and_then(|last| last[key].as_array_mut()) {
         Some(last) => last.extend(parts),
-        None => turns.push(serde_json::json!({ "role": role, key: parts })),
+        None => turns.push(json!({ "role": role, key: parts })),
     }
 }

@@ -1,6 +1,6 @@
 //! OpenAI Responses, used without stored state.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Draft, Fault, items, text, turns};
 use crate::{
@@ -55,6 +55,29 @@ fn part(message: &Message) -> Value {
     }
 }
 
+/// Parameters of chat completions, in this protocol's terms.
+pub fn for_responses(params: &Map<String, Value>) -> Map<String, Value> {
+    // Chat completions nest a schema's or a function's fields under the name of their type.
+    let flat = |value: &Value| match value[text(&value["type"])].clone() {
+        Value::Object(fields) => fields.into_iter().chain([("type".into(), value["type"].clone())]).collect(),
+        _ => value.clone(),
+    };
+    let mut moved = json!({});
+    for (name, value) in params {
+        let renamed = match name.as_str() {
+            "reasoning_effort" => json!({ "reasoning": { "effort": value } }),
+            "max_tokens" | "max_completion_tokens" => json!({ "max_output_tokens": value }),
+            "verbosity" => json!({ "text": { "verbosity": value } }),
+            "response_format" => json!({ "text": { "format": flat(value) } }),
+            "tool_choice" => json!({ name: flat(value) }),
+            "seed" | "stream_options" => continue,
+            _ => json!({ name: value }),
+        };
+        crate::model::merge(&mut moved, renamed.as_object().expect("it is an object"));
+    }
+    moved.as_object().cloned().unwrap_or_default()
+}
+
 pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     draft.name(&event.get("response").unwrap_or(event)["model"]);
     let response = match text(&event["type"]) {
@@ -79,6 +102,7 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     if !items(&response["output"]).is_empty() {
         draft.reply.native = items(&response["output"]).to_vec();
     }
+    draft.reply.tier = response["service_tier"].as_str().map(String::from);
     let usage = &response["usage"];
     draft.reply.usage = Usage {
         input: usage["input_tokens"].as_u64(),
