@@ -214,7 +214,8 @@ impl Scorer {
         let reply = text::split_reasoning(&attempt.reply).1;
         let rubric = if let Test::Rubric(rubric) = test { Some(rubric) } else { None };
         let wanted: Vec<String> = texts(check).chain(rubric).flat_map(|text| filled(text, case)).collect();
-        if wanted.is_empty() && texts(check).chain(rubric).next().is_some() {
+        let is_exempt = check.when.as_ref().is_some_and(|value| filled(value, case).is_empty());
+        if is_exempt || (wanted.is_empty() && texts(check).chain(rubric).next().is_some()) {
             return Ok(Ran::Done(None));
         }
         // Or saying nothing would pass every check that only forbids.

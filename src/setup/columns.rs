@@ -8,7 +8,7 @@ use super::{Draft, Given, answer::Example, header};
 use crate::{
     base::{Error, Result, text},
     cases::{
-        columns,
+        attachment, columns,
         field::{as_text, find_name, name_key},
         label,
         table::Table,
@@ -146,10 +146,13 @@ pub fn infer(
         || label.contains('[')
         || draft.has("score", "lists");
     let mut taken: Vec<String> = sources.iter().chain(&given.group).cloned().collect();
+    taken.extend(files(draft, given, &table));
     let ids: Vec<&String> = table
         .columns
         .iter()
-        .filter(|name| is_id(name) && cells(&table, name).count() == table.rows.len())
+        .filter(|name| {
+            !taken.contains(name) && is_id(name) && cells(&table, name).count() == table.rows.len()
+        })
         .collect();
     let is_unique = |name: &str| distinct(&table, name) == table.rows.len();
     let repeating = ids.iter().filter(|name| !is_unique(name)).max_by_key(|name| distinct(&table, name));
@@ -175,6 +178,28 @@ pub fn infer(
         input(draft, &table, &label, &taken, prompt, asks)?;
     }
     Ok(label.rsplit('.').next().unwrap_or_default().to_owned())
+}
+
+/// Sets `[data] files`, and gives those columns.
+fn files(draft: &mut Draft, given: &Given, table: &Table) -> Vec<String> {
+    let holds_files = |column: &&String| {
+        let names: Vec<String> = cells(table, column).take(1000).flat_map(attachment::names).collect();
+        let exists = |name: &String| attachment::find(&draft.root, &table.source.path, name).is_some();
+        // A file's name may itself be the text to label.
+        let is_text = given.input.as_ref() == Some(column) && !names.iter().any(exists);
+        !names.is_empty()
+            && !is_text
+            && !is_label(column)
+            && names.iter().all(|name| attachment::is_named(name))
+    };
+    let (columns, why) = match given.files.is_empty() && given.agent.is_none() {
+        true => (table.columns.iter().filter(holds_files).cloned().collect(), "sent as images or PDFs"),
+        false => (given.files.clone(), ""),
+    };
+    if !columns.is_empty() {
+        draft.set_one_or_many("data", "files", &columns, why);
+    }
+    columns
 }
 
 pub fn unclear(table: &Table, part: &str) -> Error {
@@ -238,11 +263,17 @@ fn input(
         let holds_items = |name: &str| label.starts_with(&format!("{name}["));
         sent.retain(|name| *name == main || holds_items(name) || CONTEXTS.contains(&name_key(name).as_str()));
     }
+    // Beside a picture, any other column may say what is in it.
+    let has_files = draft.has("data", "files");
+    sent.retain(|name| {
+        !has_files || is_input(name) || is_in_prompt(name) || has_word(name, &["question", "prompt", "query"])
+    });
     let variable = |name: &String| name.replace([' ', '-'], "_");
     let is_variable = |name: &String| {
         name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
     };
     match sent[..] {
+        [] if has_files => {}
         [only] => draft.set("data", "input", unwrapped(table, only), "sent as it is"),
         [_, ..] if sent.iter().all(|name| is_variable(&variable(name))) => {
             // A group's items come as a numbered list.

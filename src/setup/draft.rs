@@ -1,7 +1,7 @@
 //! A config being written, with the reason for each setting that was inferred.
 
 use std::{
-    fmt,
+    fmt, fs,
     path::{Path, PathBuf},
 };
 
@@ -9,8 +9,9 @@ use serde::Serialize;
 use toml::Value;
 
 use crate::{
-    base::{Result, text},
+    base::{Error, Result, text},
     config::Config,
+    record::{File, Files},
 };
 
 /// In the order written. A table with a comment is written even when it is empty.
@@ -26,8 +27,12 @@ const TABLES: [(&str, &str); 5] = [
 pub struct Draft {
     #[serde(skip)]
     pub(super) root: PathBuf,
+    #[serde(skip)]
+    replaces: bool,
     pub settings: Vec<Setting>,
     pub remarks: Vec<String>,
+    /// The files that were written for it.
+    pub files: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -40,8 +45,8 @@ pub struct Setting {
 }
 
 impl Draft {
-    pub(super) fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), settings: Vec::new(), remarks: Vec::new() }
+    pub(super) fn new(root: &Path, replaces: bool) -> Self {
+        Self { root: root.to_owned(), replaces, settings: Vec::new(), remarks: Vec::new(), files: Vec::new() }
     }
 
     pub(super) fn set(
@@ -82,6 +87,18 @@ impl Draft {
         self.settings.iter().any(|setting| (setting.table, setting.key) == (table, key))
     }
 
+    /// Writes a file that the config is to name. One with other content is the user's, unless they said `--force`.
+    pub(super) fn add_file(&mut self, path: String, content: String) -> Result<String> {
+        let whole = self.root.join(&path);
+        if !self.replaces && fs::read(&whole).is_ok_and(|old| old != content.as_bytes()) {
+            return Err(Error::input(format!("there is a {path} here already"))
+                .hint("move it, or replace it with --force"));
+        }
+        Files::from_iter([(path.clone(), File::plain(content))]).write(&self.root)?;
+        self.files.push(path.clone());
+        Ok(path)
+    }
+
     /// A path as the config should hold it, so that it works in a teammate's clone.
     pub(super) fn relative(&self, path: &str) -> String {
         let path = Path::new(path);
@@ -100,6 +117,10 @@ impl fmt::Display for Draft {
         for (table, about) in TABLES {
             let mut settings: Vec<_> =
                 self.settings.iter().filter(|setting| setting.table == table).collect();
+            // Tables in a list come after the plain keys.
+            let lists: Vec<_> = settings
+                .extract_if(.., |setting| setting.value.get(0).is_some_and(Value::is_table))
+                .collect();
             settings.sort_by_key(|setting| {
                 !["prompt", "user", "functions", "path", "input", "answer", "pattern", "reason"]
                     .contains(&setting.key)
@@ -111,6 +132,15 @@ impl fmt::Display for Draft {
             }
             for setting in settings {
                 writeln!(f, "{setting}")?;
+            }
+            for Setting { key, value, .. } in lists {
+                for item in value.as_array().into_iter().flatten().filter_map(Value::as_table) {
+                    writeln!(f, "\n[[{table}.{key}]]")?;
+                    let (name, rest): (Vec<_>, Vec<_>) = item.iter().partition(|(key, _)| *key == "name");
+                    name.into_iter()
+                        .chain(rest)
+                        .try_for_each(|(key, value)| writeln!(f, "{key} = {value}"))?;
+                }
             }
         }
         Ok(())

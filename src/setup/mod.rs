@@ -9,6 +9,7 @@ mod functions;
 mod header;
 mod label;
 mod prompt;
+mod promptfoo;
 
 use std::path::Path;
 
@@ -29,7 +30,7 @@ use crate::{
 const IMBALANCE: usize = 2;
 
 /// What the user said. All else is inferred.
-#[derive(Clone, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Given {
     /// The prompt: a file, or FILE#NAME for a string in a program or a settings file. Repeat it for several
     /// [default: prompt.md, an agent's CLAUDE.md or AGENTS.md, or the one prompt in the repo]
@@ -44,6 +45,9 @@ pub struct Given {
     /// Labelled rows: CSV, TSV, JSON Lines, JSON, YAML, Parquet or xlsx. Without it, the cases are tasks for an agent
     #[arg(long, value_name = "FILE")]
     pub data: Option<String>,
+    /// Bring over the prompt, provider, tests and assertions of a promptfooconfig.yaml
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["data", "tasks", "agent"])]
+    pub from: Option<String>,
     /// The folder of tasks [default: tasks/]
     #[arg(long, value_name = "FOLDER", conflicts_with = "data")]
     pub tasks: Option<String>,
@@ -65,6 +69,9 @@ pub struct Given {
     /// The input column, or a template of columns
     #[arg(long, requires = "data", value_name = "COLUMN")]
     pub input: Option<String>,
+    /// A column of paths to images or PDFs; repeat it for several
+    #[arg(long, requires = "data", value_name = "COLUMN")]
+    pub files: Vec<String>,
     /// The label column; repeat it for one label per column
     #[arg(long, requires = "data", value_name = "COLUMN")]
     pub label: Vec<String>,
@@ -102,10 +109,14 @@ fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Er
 }
 
 /// A config for the folder `root`. It has been loaded, data and all, before it is returned.
-pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
-    let mut draft = Draft::new(root);
-    harness(&mut draft, given)?;
-    executor(&mut draft, given)?;
+pub fn infer(root: &Path, mut given: Given, replaces: bool) -> Result<Draft> {
+    let mut draft = Draft::new(root, replaces);
+    let mut import = given.from.as_ref().map(|path| promptfoo::Import::read(&draft, path)).transpose()?;
+    if let Some(import) = &mut import {
+        import.complete(&mut draft, &mut given)?;
+    }
+    harness(&mut draft, &given)?;
+    executor(&mut draft, &given)?;
 
     let project = Project::new(draft.config()?)?;
     let files = project.working_harness()?.files;
@@ -119,8 +130,11 @@ pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
             .hint("name an ordinary UTF-8 file that git can track"));
         }
     }
-    let asks = Prompt::new(&project, &files)?.ends_with_user();
-    let prompt = project.prompt_text(&files);
+    let prompt = Prompt::new(&project, &files)?;
+    if let Some(import) = &mut import {
+        import.tests(&mut draft, &mut given, &Vec::from_iter(prompt.variables()))?;
+    }
+    let (given, asks, prompt) = (&given, prompt.ends_with_user(), prompt.text());
     let size = project.layout.size(&files);
     draft.set("harness", "max_prompt_chars", default_cap(size) as i64, format!("the prompt has {size} now"));
     let always_on = project.layout.always_on_files(&files);
@@ -136,6 +150,7 @@ pub fn infer(root: &Path, given: &Given) -> Result<Draft> {
             draft.set_given("score", "metric", given.metric.map(Metric::name));
         }
     }
+    draft.remarks.extend(import.and_then(|import| import.left_behind()));
     Project::new(draft.config()?)?;
     Ok(draft)
 }
@@ -229,7 +244,7 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     functions::infer(draft, &cases)?;
     match &given.answer {
         Some(path) => draft.set("score", "answer", path.as_str(), ""),
-        None if draft.has("harness", "functions") => {}
+        None if draft.has("harness", "functions") || draft.has("score", "checks") => {}
         None if are_objects(&cases.all) => answer::infer_object(draft, &example, &cases),
         None => answer::infer(draft, &example, prompt, &label, &cases.classes),
     }
@@ -258,6 +273,7 @@ fn metric(draft: &mut Draft, given: &Given, cases: &Cases) -> Result<()> {
     }
     let (metric, why) = match () {
         _ if given.metric.is_some() => return Ok(()),
+        _ if draft.has("score", "checks") => (Metric::Mean, "of each case's checks"),
         _ if draft.has("score", "positive") => (Metric::F1, "precision and recall of the positive class"),
         _ if are_objects(&cases.all) => (Metric::Mean, "the share of fields that are right"),
         _ if is_set => (Metric::F1, "precision and recall over all tags"),

@@ -37,18 +37,20 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         return Err(Error::input(format!("there is a {FILE_NAME} here already"))
             .hint("edit it, or replace it with --force"));
     }
-    let draft = setup::infer(&root, &args.given)?;
+    let has_rows = args.given.data.is_some() || args.given.from.is_some();
+    let draft = setup::infer(&root, *args.given, args.force)?;
     fs::write(&path, draft.to_string()).at(&path)?;
     let ci = args.ci.then(|| workflow(ui, args.force)).transpose()?.map(|(_, text)| text).unwrap_or_default();
-    let next = match args.given.data {
-        Some(_) => "`git harness check` tries a few cases, and `git harness run` runs a round",
-        None => {
+    let next = match has_rows {
+        true => "`git harness check` tries a few cases, and `git harness run` runs a round",
+        false => {
             "`git harness tasks add --commit SHA --test CMD` makes a task of a past fix; then `git harness run`"
         }
     };
     ui.show(&draft, || {
         let remarks: String = draft.remarks.iter().map(|remark| format!("{remark}\n")).collect();
-        format!("Wrote {FILE_NAME}:\n\n{draft}\n{remarks}{ci}Next: {next}.")
+        let files: String = draft.files.iter().map(|path| format!("Wrote {path}.\n")).collect();
+        format!("Wrote {FILE_NAME}:\n\n{draft}\n{files}{remarks}{ci}Next: {next}.")
     });
     Ok(())
 }

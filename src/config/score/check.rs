@@ -35,6 +35,8 @@ pub struct Check {
     pub command: Option<Vec<String>>,
     /// A file that tells the judge how to grade the reply.
     pub rubric: Option<String>,
+    /// Only the rows that have this value are checked, such as `"{{ label.wants_json }}"`.
+    pub when: Option<String>,
     /// `contains`, `excludes` and `equals` heed letter case and spacing.
     pub match_case: bool,
     /// The reply must fail the test.

@@ -1,10 +1,13 @@
 //! The strings of a YAML, TOML or JSON file, by their keys.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashMap},
     ops::Range,
+    sync::LazyLock,
 };
 
+use regex::{Captures, Regex};
 use serde_json::value::RawValue;
 use serde_yaml_ng::Value as Yaml;
 use toml::de::{DeTable, DeValue};
@@ -23,7 +26,9 @@ pub struct Scalar {
 
 pub fn entries(language: Language, source: &str) -> Result<Vec<Entry>, String> {
     let text = source.trim_start_matches('\u{FEFF}');
-    let mut finder = Finder { language, text, offset: source.len() - text.len(), entries: Vec::new() };
+    let offset = source.len() - text.len();
+    let text = &*if language == Language::Json { with_quoted_tags(text) } else { text.into() };
+    let mut finder = Finder { language, text, offset, entries: Vec::new() };
     match language {
         Language::Json => finder.json(serde_json::from_str(text).map_err(|error| error.to_string())?, "", 0),
         Language::Toml => {
@@ -41,6 +46,19 @@ pub fn entries(language: Language, source: &str) -> Result<Vec<Entry>, String> {
     }
     finder.entries.sort_by_key(|entry| entry.range.start);
     Ok(finder.entries)
+}
+
+/// promptfoo's `"content": {{ name | dump }}` as the string that it stands for, in as many bytes.
+fn with_quoted_tags(json: &str) -> Cow<'_, str> {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)("content":\s*)(\{\{ *[\w.]+) *\| *dump *\}\}"#).expect("the pattern is valid")
+    });
+    match json.contains("dump") {
+        true => TAG.replace_all(json, |tag: &Captures| {
+            format!("{}\"{:width$}}}}}\"", &tag[1], &tag[2], width = tag[0].len() - tag[1].len() - 4)
+        }),
+        false => json.into(),
+    }
 }
 
 struct Finder<'a> {

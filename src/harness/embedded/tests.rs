@@ -37,6 +37,7 @@ fn finds_a_string_by_its_name() {
         ("a.jsx", "const v = <a/>; export default ['a', 'b'].join('\\n')", "default", "a\nb"),
         ("a.yaml", "\u{FEFF}agent:\n  system: >-\n    a\n    b\n", "agent.system", "a b"),
         ("a.yml", "list:\n- x\n- &p 'it''s'\n", "list[1]", "it's"),
+        ("a.json", r#"[{"role": "user", "content": {{q|dump}}}]"#, "messages", "{{q   }}"),
         ("a.toml", "[[bots]]\np = '''\na'''", "bots.0.p", "a"),
         ("a.json", r#"[{"content": [{"type": "text", "text": "a"}], "role": "developer"}]"#, "messages", "a"),
     ] {

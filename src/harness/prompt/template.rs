@@ -26,6 +26,8 @@ static PROMPTY_ROLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static DOTPROMPT_ROLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\{\{~? *role +["'](\w+)["'] *~?\}\}"#));
 
+static COMPARISON: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{([#/])(if|unless)Equals\b([^{}]*)\}\}"));
+
 /// Stands on both sides of a role while a prompt file is rendered. A case's text cannot start a turn of its own.
 const ROLE_MARK: &str = "\0\u{1}role\u{1}\0";
 
@@ -145,6 +147,12 @@ impl Template {
         // Files go with the user's turn, and the case's own turns follow the prompt.
         handlebars_helper!(nothing: |**_options| "");
         handlebars_helper!(json: |value: Json| value.to_string());
+        // Dotprompt's own blocks, in Handlebars' words.
+        let source = with_role_marks(text, Some(roles));
+        let source = COMPARISON.replace_all(&source, |tag: &Captures| match &tag[1] {
+            "#" => format!("{{{{#{} (eq {})}}}}", &tag[2], &tag[3]),
+            _ => format!("{{{{/{}}}}}", &tag[2]),
+        });
         let mut handlebars = Handlebars::new();
         handlebars.set_strict_mode(true);
         handlebars.register_escape_fn(handlebars::no_escape);
@@ -152,9 +160,7 @@ impl Template {
             .into_iter()
             .for_each(|name| handlebars.register_helper(name, Box::new(nothing)));
         handlebars.register_helper("json", Box::new(json));
-        handlebars
-            .register_template_string("prompt", with_role_marks(text, Some(roles)))
-            .map_err(|error| error.reason().to_string())?;
+        handlebars.register_template_string("prompt", source).map_err(|error| error.reason().to_string())?;
         Ok(Self { text: text.into(), engine: Engine::Handlebars(handlebars.into()), roles: Some(roles) })
     }
 
@@ -259,8 +265,9 @@ impl Template {
     }
 
     fn fill_marks(&self, marks: &[Mark], spelling: Spelling, values: &Fields) -> Result<String, String> {
-        let is_format =
-            spelling == Spelling::Format && marks.iter().any(|mark| self.value_of(mark, values).is_some());
+        // Either a field that is filled or a doubled brace shows that the program does use `format`.
+        let is_format = spelling == Spelling::Format
+            && (self.text.contains("{{") || marks.iter().any(|mark| self.value_of(mark, values).is_some()));
         let literal =
             |text: &str| if is_format { text.replace("{{", "{").replace("}}", "}") } else { text.into() };
         let (mut filled, mut done) = (String::new(), 0);
