@@ -20,6 +20,7 @@ mod library;
 mod model;
 mod probe;
 mod process;
+mod proof;
 mod record;
 mod report;
 mod round;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Analysis, Cause, EXAMPLES, Example, Trace, excerpts, safe_line};
 use crate::{
     base::{Result, secrets, text},
-    editor::{self, Edited, Editor, Job},
+    editor::{self, Answer, Edit, Editor, Job},
     harness::Component,
     record::{Files, Role},
     score::json_in,
@@ -118,17 +118,12 @@ fn claims(said: &str) -> Option<Vec<Claim>> {
 }
 
 async fn ask(editor: &Editor, mission: &str, evidence: &Files) -> Result<Option<Vec<Claim>>> {
-    for reminder in ["", REMINDER] {
-        let mission = format!("{mission}{reminder}");
-        let job =
-            Job { role: Role::Analyze, mission: &mission, files: &Files::default(), evidence, salt: "" };
-        if let Edited::Done(edit) = editor.run(job).await?
-            && let Some(claims) = claims(&edit.said)
-        {
-            return Ok(Some(claims));
-        }
-    }
-    Ok(None)
+    let job = Job { role: Role::Analyze, mission, files: &Files::default(), evidence, salt: "" };
+    let check = async |edit: &Edit| Ok(claims(&edit.said).ok_or_else(|| REMINDER.trim().to_owned().into()));
+    Ok(match editor.ask_until_accepted(job, 1, check).await? {
+        Answer::Accepted(claims) => Some(claims),
+        _ => None,
+    })
 }
 
 /// The place of a batch's first trace in the stream, its traces, and the answer.

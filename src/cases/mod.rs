@@ -3,6 +3,7 @@
 pub mod attachment;
 mod census;
 pub mod columns;
+pub mod families;
 pub mod field;
 pub mod label;
 pub mod loose_json;
@@ -35,7 +36,6 @@ pub struct Case {
     /// One label per item. An object, a set of tags or a choice of answers is one label, in JSON. A task has none.
     pub expected: Vec<String>,
     /// No change may break it.
-    #[allow(dead_code)]
     pub must_pass: bool,
 }
 

@@ -1,8 +1,8 @@
 //! The command line: one file per command, and the only code that prints.
 
 mod commands;
-mod desk;
 mod progress;
+mod pull_requests;
 mod ui;
 
 use std::{process::ExitCode, time::Duration};

@@ -14,7 +14,7 @@ use crate::{
     base::{AtPath, Error, Progress, Result, secrets, text},
     git::Oid,
     harness::Project,
-    history::{History, Notes},
+    history::{History, Notes, checkout},
     model,
     services::Services,
 };
@@ -49,7 +49,7 @@ impl Ui {
     /// For a command that calls models or runs the config's commands.
     pub fn services(&self) -> Result<Rc<Services>> {
         let mut project = self.project()?;
-        if let Some(base) = History::new(&project).config_commit()? {
+        if let Some(base) = checkout::config_commit(&History::new(&project))? {
             self.progress.note(&format!(
                 "A candidate is checked out, and it changes the config. That of commit {} is used.",
                 base.short()

@@ -57,9 +57,9 @@ impl RoundConfig {
 pub struct AdoptConfig {
     /// The least gain in the metric; for tokens and seconds, the least share saved.
     pub min_gain: f64,
-    /// The highest p-value. The n-th look at the same held-out cases uses `alpha` / n.
+    /// The chance of adopting noise that all looks at the same cases share. The n-th needs p ≤ `alpha` / (n (n + 1)).
     pub alpha: f64,
-    /// The most that other figures may worsen, such as `{ recall = -0.02, tokens = 0.1 }`. For tokens, seconds
+    /// The most that other figures may worsen beyond chance, such as `{ recall = -0.02, tokens = 0.1 }`. For tokens, seconds
     /// and usd it is a share of the base's figure. `unparsed` and `repaired` are held to 0.005 by default.
     pub guards: BTreeMap<String, f64>,
     /// How a winner reaches your branch.
@@ -82,6 +82,11 @@ impl Default for AdoptConfig {
 }
 
 impl AdoptConfig {
+    /// The p-value at which a guarded figure has worsened by more than chance. Several are tested, so it is stricter.
+    pub fn guard_level(&self) -> f64 {
+        self.alpha / 2.0
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         require(
             (0.0..=1.0).contains(&self.min_gain) && self.alpha > 0.0 && self.alpha <= 1.0,

@@ -1,12 +1,14 @@
 //! Editors: a mission and its evidence in, edits and reasons out.
 
 mod agent;
+mod asking;
 mod command;
 mod model;
 
 use std::{collections::BTreeSet, path::PathBuf, rc::Rc};
 
 use agent::AgentEditor;
+pub use asking::{Answer, Refusal};
 use command::CommandEditor;
 use model::ModelEditor;
 use serde::{Deserialize, Serialize};

@@ -8,12 +8,12 @@ mod store;
 pub mod verifier;
 pub mod workspace;
 
-use std::rc::Rc;
+use std::{cell::Cell, rc::Rc};
 
 use agent::AgentExecutor;
 use command::CommandExecutor;
 use futures_util::{
-    StreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, LocalBoxStream},
 };
 use harbor::HarborExecutor;
@@ -123,6 +123,28 @@ fn require_unfiltered(project: &Project) -> Result<()> {
              out of [harness]"
         ))),
     }
+}
+
+/// Runs each job on both sides at about the same moment. Gives the side, the job's index and its attempt.
+pub fn run_pairs<'a>(
+    sides: [(&'a Executor, &'a Harness); 2],
+    jobs: Vec<Job<'a>>,
+) -> LocalBoxStream<'a, Result<(usize, usize, Ran<Attempt>)>> {
+    let [(Executor::Model(first), _), (Executor::Model(second), _)] = sides else {
+        // The others take turns for their slots, or run all jobs as one.
+        let side = |side: usize| {
+            sides[side].0.run(sides[side].1, jobs.clone()).map_ok(move |(job, ran)| (side, job, ran))
+        };
+        return stream::select(side(0), side(1)).boxed_local();
+    };
+    // Neither side always goes first.
+    let side_of = |call: usize| (call + call / 2) % 2;
+    let (calls, next) = (jobs.iter().flat_map(|&job| [job; 2]).collect(), Cell::new(0));
+    let run = move |(case, trial): Job<'a>| {
+        let side = side_of(next.replace(next.get() + 1));
+        [first, second][side].run(sides[side].1, case, trial)
+    };
+    each(calls, first.ceiling(), run).map_ok(move |(call, ran)| (side_of(call), call / 2, ran)).boxed_local()
 }
 
 /// Runs `width` jobs at a time. After an error no more start, and it comes last: the jobs that are running

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::{Error, Result, text},
     harness::diff::{Edit, Edits},
-    history::{Part, Record, Version},
-    probe::Reference,
+    history::{Part, Record, Tool, Version},
+    probe::{Reference, ablation},
     record::Digest,
-    round::Round,
+    round::{Context, measure::probe_noted, validity},
     score::Metric,
 };
 
@@ -64,7 +64,7 @@ pub struct Ablated {
 }
 
 /// The effects as a note holds them, for `blame`: each with the digests of the lines that its edit wrote.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Effects {
     pub metric: Metric,
     pub edits: Vec<(Vec<Digest>, Effect)>,
@@ -84,10 +84,10 @@ pub struct Options {
     pub apply: bool,
 }
 
-pub async fn ablate(round: &Round<'_>, label: &str, options: Options) -> Result<Ablated> {
-    let (bench, history) = (round.bench, &round.history);
+pub async fn ablate(context: &Context<'_>, label: &str, options: Options) -> Result<Ablated> {
+    let (bench, history) = (context.bench, &context.history);
     let candidate = history.named(label)?;
-    let base = options.base.map_or_else(|| base_of(round, &candidate), |name| history.named(&name))?;
+    let base = options.base.map_or_else(|| base_of(context, &candidate), |name| history.named(&name))?;
     let edits = Edits::between(&base.harness.files, &candidate.harness.files);
     if edits.list.is_empty() {
         return Err(Error::input(format!("{label} has the same harness as {}", base.commit.short()))
@@ -96,13 +96,18 @@ pub async fn ablate(round: &Round<'_>, label: &str, options: Options) -> Result<
     if options.apply {
         history.require_writable()?;
     }
-    let before = round.probe(&base, Part::Train, None).await?;
+    let before = probe_noted(context, &base, Part::Train, None).await?;
     let reference = Reference { harness: &base.harness, probe: &before };
-    let after = round.probe(&candidate, Part::Train, Some(reference)).await?;
+    let after = probe_noted(context, &candidate, Part::Train, Some(reference)).await?;
     let calls = options.calls.unwrap_or(PASSES * after.outcomes.len() * bench.repeats() as usize);
-    let ablation = bench
-        .ablate(&edits, reference, Reference { harness: &candidate.harness, probe: &after }, calls)
-        .await?;
+    let ablation = ablation::ablate(
+        bench,
+        &edits,
+        reference,
+        Reference { harness: &candidate.harness, probe: &after },
+        calls,
+    )
+    .await?;
 
     let (alpha, metric) = (bench.project().config.adopt.alpha, bench.scorer.objective());
     let ids = |cases: &[usize]| cases.iter().map(|&case| bench.cases.all[case].id.clone()).collect();
@@ -128,7 +133,8 @@ pub async fn ablate(round: &Round<'_>, label: &str, options: Options) -> Result<
     let noted =
         edits.list.iter().zip(&measured).map(|(edit, found)| (written(edit, &candidate), found.effect));
     history.note(candidate.commit, &Effects { metric, edits: noted.collect() })?;
-    let branch = if options.apply { apply(round, &base, &candidate, &edits, &measured).await? } else { None };
+    let branch =
+        if options.apply { apply(context, &base, &candidate, &edits, &measured).await? } else { None };
     measured.sort_by(|a, b| a.effect.effect.unwrap_or(0.0).total_cmp(&b.effect.effect.unwrap_or(0.0)));
     let (telling, sampled, unstable) = (ablation.telling, ablation.sampled, ablation.unstable);
     Ok(Ablated {
@@ -144,8 +150,8 @@ pub async fn ablate(round: &Round<'_>, label: &str, options: Options) -> Result<
 }
 
 /// Where a candidate started; for a commit of the user's own branch, its parent.
-fn base_of(round: &Round, version: &Version) -> Result<Version> {
-    let (history, repo) = (&round.history, round.history.repo());
+fn base_of(context: &Context, version: &Version) -> Result<Version> {
+    let (history, repo) = (&context.history, context.history.repo());
     let origin = history.origin(version.commit, repo.head()?)?;
     let parent = repo.commit(origin)?.parents.first().copied().filter(|_| origin == version.commit);
     history.version("base", parent.unwrap_or(origin))
@@ -163,13 +169,13 @@ fn written(edit: &Edit, version: &Version) -> Vec<Digest> {
 
 /// None when there is nothing to drop, or nothing to keep.
 async fn apply(
-    round: &Round<'_>,
+    context: &Context<'_>,
     base: &Version,
     candidate: &Version,
     edits: &Edits,
     measured: &[Measured],
 ) -> Result<Option<String>> {
-    let history = &round.history;
+    let history = &context.history;
     let harms = |edit: usize| measured[edit].effect.finding == Finding::Harms;
     let dropped: Vec<&Measured> =
         (0..measured.len()).filter(|&edit| harms(edit)).map(|edit| &measured[edit]).collect();
@@ -200,7 +206,7 @@ async fn apply(
         dropped.iter().map(line).collect::<String>(),
         history.candidate(candidate.commit).map(|made| made.reasons).unwrap_or_default()
     );
-    let version = super::commit(history, "ablate", parent, &files, round.validator.scrub(&reasons))?;
-    round.require_valid(&version).await?;
+    let version = super::commit(history, Tool::Ablate, parent, &files, context.validator.scrub(&reasons))?;
+    validity::require(context, &version).await?;
     super::publish(history, &version).map(Some)
 }

@@ -9,7 +9,7 @@ use super::ablate::{Effect, Effects, line_key};
 use crate::{
     base::{Error, Result},
     git::{Commit, Oid, Repo, git},
-    history::{Arrival, History, Label, Logged, Measurement, Message, Trailer},
+    history::{Arrival, History, Label, Logged, Measurement, Message, Proof, Trailer, adoption, timeline},
     record::Digest,
     score::Metric,
 };
@@ -59,7 +59,7 @@ pub struct LineEffect {
 /// `path` is relative to the config.
 pub fn blame(history: &History, path: &str) -> Result<Vec<Line>> {
     let repo = history.repo();
-    if repo.file_at(repo.head()?, path)?.is_none() {
+    if history.project.file_at(repo.head()?, path)?.is_none() {
         return Err(Error::input(format!("{path:?} is not a file of HEAD")).hint("name a committed file"));
     }
     let origins = Origins::new(history)?;
@@ -171,7 +171,7 @@ pub(super) struct Origins<'a> {
 impl<'a> Origins<'a> {
     pub fn new(history: &'a History<'a>) -> Result<Self> {
         let head = history.repo().head()?;
-        let log = history.log(head, usize::MAX)?;
+        let log = timeline::log(history, head, usize::MAX)?;
         let mut places: HashMap<Oid, usize> = log.iter().map(|version| version.commit).zip(0..).collect();
         let started_at = |commit: &Commit| Message::parse(&commit.message).id::<Oid>(Trailer::Origin);
         for (place, version) in log.iter().enumerate() {
@@ -183,7 +183,8 @@ impl<'a> Origins<'a> {
                 );
             }
         }
-        let probes = history.notes()?.mentioning::<Measurement>(r#""label":"#);
+        let notes = history.notes()?;
+        let probes = notes.select::<Measurement>(|header| header.label.is_some());
         let candidates = probes.map(|noted| (noted.record.harness, noted.commit)).collect();
         Ok(Self { history, log, places, candidates })
     }
@@ -226,11 +227,11 @@ impl<'a> Origins<'a> {
                 fitted: look.fitted,
             });
         }
-        let adoption = self.history.adoption(commit)?;
+        let adoption = adoption::read(self.history, commit)?;
         let gain = |(before, after): (f64, f64)| {
             if metric.is_cost() { 1.0 - after / before } else { after - before }
         };
-        let fitted = adoption.proof.as_deref() == Some("fitted");
+        let fitted = adoption.proof == Some(Proof::Fitted);
         Some(Gain { label, metric, gain: adoption.before.zip(adoption.after).map(gain), fitted })
     }
 }

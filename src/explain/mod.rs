@@ -8,7 +8,7 @@ pub mod trim;
 
 use crate::{
     base::Result,
-    history::{Candidate, History, Version},
+    history::{Candidate, History, Maker, Tool, Version},
     record::Files,
 };
 
@@ -16,12 +16,12 @@ use crate::{
 /// command is run again, that is the version. No ref moves.
 fn commit(
     history: &History,
-    stem: &str,
+    tool: Tool,
     parent: &Version,
     files: &Files,
     reasons: String,
 ) -> Result<Version> {
-    for (label, tip) in history.branches()?.into_iter().filter(|(label, _)| label.starts_with(stem)) {
+    for (label, tip) in history.branches()?.into_iter().filter(|(label, _)| Maker::of(label).is(tool)) {
         let version = history.version(&label, tip)?;
         if version.harness.files == *files
             && history.candidate(tip).is_some_and(|made| made.base == parent.commit)
@@ -29,7 +29,7 @@ fn commit(
             return Ok(version);
         }
     }
-    let (label, base) = (history.free_label(stem)?, parent.commit);
+    let (label, base) = (history.free_label(tool)?, parent.commit);
     let candidate = Candidate { label, base, origin: base, reasons, used: Vec::new() };
     history.commit_candidate(&candidate, &[base], files)
 }

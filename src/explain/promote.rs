@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     harness::merge::merge,
-    history::History,
+    history::{History, Tool},
     library::Promotion,
     record::Role,
     validate::{Author, Validator},
@@ -24,10 +24,10 @@ pub async fn promote(
             .hint(format!("`git harness library show {entry} {path}` prints that copy; merge it by hand")));
     }
     validator
-        .check_all(Author::Editor(Role::Undivided), &head.harness.files, &merged.files)
+        .check_all(Author::Insider(Role::Undivided), &head.harness.files, &merged.files)
         .await?
         .require(path)?;
     let reasons =
         format!("Promote {path}\n\n{} tasks adopted it. This is the copy of entry {entry}.", tasks.len());
-    super::publish(history, &super::commit(history, "promote", &head, &merged.files, reasons)?)
+    super::publish(history, &super::commit(history, Tool::Promote, &head, &merged.files, reasons)?)
 }

@@ -4,6 +4,7 @@ use super::Share;
 use crate::{
     base::Result,
     git::Oid,
+    history::adoption,
     library::{FOLDER, WAITING},
     record::Files,
 };
@@ -24,15 +25,17 @@ impl Share<'_> {
         if entries.is_empty() {
             return Ok(());
         }
-        history.set_branch(WAITING, ours, history.with_entries(ours.unwrap_or(head), &entries)?)
+        history.set_branch(WAITING, ours, adoption::with_entries(history, ours.unwrap_or(head), &entries)?)
     }
 
     /// What the remote's branch becomes.
     pub(super) fn offer_entries(&self, ours: Oid, theirs: Option<Oid>) -> Result<Oid> {
         match theirs.filter(|&theirs| !self.history.repo().is_ancestor(theirs, ours)) {
-            Some(theirs) => {
-                self.history.with_entries(theirs, &self.entries(ours, theirs, self.history.repo().head()?)?)
-            }
+            Some(theirs) => adoption::with_entries(
+                self.history,
+                theirs,
+                &self.entries(ours, theirs, self.history.repo().head()?)?,
+            ),
             None => Ok(ours),
         }
     }

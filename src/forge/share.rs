@@ -73,8 +73,8 @@ impl<'a> Share<'a> {
             }
         }
         // An open run goes on from its branches, so those of a teammate's are made here, once.
-        for run in notes.open_runs().iter().map(|start| start.run.to_string()) {
-            let proposals = notes.mentioning::<Proposal>(&run).skip(before.count::<Proposal>(&run));
+        for run in notes.open_runs().iter().map(|open| open.start.run) {
+            let proposals = notes.of_run::<Proposal>(run).skip(before.of_run::<Proposal>(run).count());
             for Proposal { label, commit, .. } in proposals.map(|noted| noted.record) {
                 let tip =
                     theirs.get(&label).filter(|&&tip| commit.is_some_and(|made| repo.is_ancestor(made, tip)));

@@ -66,7 +66,6 @@ impl Project {
     }
 
     /// One file of a commit, or one string inside a file.
-    #[allow(dead_code, reason = "the core does not call it yet")]
     pub fn file_at(&self, commit: Oid, path: &str) -> Result<Option<File>> {
         match embedded::split(path).filter(|_| self.layout.hosts.holds(path)) {
             Some(_) => Ok(self.harness_at(commit)?.files.remove(path)),
@@ -75,7 +74,6 @@ impl Project {
     }
 
     /// The tree of `parent` with `files` in the place of its harness. Other paths among them are written too.
-    #[allow(dead_code, reason = "the core does not call it yet")]
     pub fn write_tree(&self, parent: Oid, files: &Files) -> Result<Oid> {
         let before = self.stored_files(parent)?;
         let mut after = before.filtered(|path| self.layout.hosts.contains(path));

@@ -1,6 +1,6 @@
 //! Candidates as commits and branches.
 
-use super::{History, Message, Trailer};
+use super::{History, Message, Trailer, headline};
 use crate::{
     base::{Error, Result},
     git::{Commit, Oid},
@@ -45,15 +45,13 @@ impl History<'_> {
 
     /// Commits `files` as the harness, on top of the first parent. No ref moves.
     pub fn commit_candidate(&self, candidate: &Candidate, parents: &[Oid], files: &Files) -> Result<Version> {
-        let first = candidate
-            .reasons
-            .lines()
-            .map(|line| line.trim_matches([' ', '#', '*', '-']))
-            .find(|line| !line.is_empty());
+        let before = self.project.harness_at(parents[0])?.files;
+        let changed: Vec<&str> = before.changes(files).iter().map(|change| change.path).collect();
+        let named = || format!("Edit {}", if let [only] = changed[..] { only } else { "the harness" });
         let subject = format!(
             "{}: {}",
             candidate.label,
-            crate::base::text::line(first.unwrap_or("edit the harness"), 64)
+            headline(&candidate.reasons).map_or_else(named, str::to_owned)
         );
         let message = Message::new(&subject, &candidate.reasons, self.prefix())
             .with(Trailer::Label, Some(&candidate.label))
@@ -64,8 +62,7 @@ impl History<'_> {
     }
 
     pub fn commit_harness(&self, parents: &[Oid], files: &Files, message: &Message) -> Result<Oid> {
-        let before = self.project.harness_at(parents[0])?.files;
-        let tree = self.repo().write_tree(Some(parents[0]), &before.changes(files))?;
+        let tree = self.project.write_tree(parents[0], files)?;
         self.repo().write_commit(tree, parents, &message.to_string())
     }
 

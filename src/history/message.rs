@@ -7,6 +7,8 @@ use regex::Regex;
 use crate::{base::text, record::FORMAT};
 
 const MAX_BODY_CHARS: usize = 12_000;
+/// With a label before it, a subject stays within the 72 that git's tools show.
+const MAX_HEADLINE_CHARS: usize = 64;
 
 /// Written as `Harness-` and the variant's name.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +27,6 @@ pub enum Trailer {
     Adopted,
     Round,
     Digest,
-    /// `proven`, `fitted` or `unproven`.
     Proof,
     Metric,
     Before,
@@ -92,6 +93,21 @@ impl fmt::Display for Message {
     }
 }
 
+/// The start of an editor's reasons as a subject: the first line, or else its first clause, if that is short enough.
+pub fn headline(reasons: &str) -> Option<&str> {
+    static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^[\s#*`>-]*((summary|subject|reasons?|commit message)[*\s]*([:：]|$)[*\s]*)?")
+            .expect("the pattern is valid")
+    });
+    let bare = |line| PREAMBLE.find(line).map_or(line, |preamble| &line[preamble.end()..]);
+    let line = reasons.lines().map(bare).find(|line| !line.is_empty())?;
+    let ends =
+        [". ", "; ", ": ", "。", "；", ", "].into_iter().filter_map(|end| Some(line.split_once(end)?.0));
+    let clauses =
+        [line].into_iter().chain(ends).map(|clause| clause.trim_end_matches([' ', '*', '`', '.', '。']));
+    clauses.into_iter().find(|clause| (1..=MAX_HEADLINE_CHARS).contains(&clause.chars().count()))
+}
+
 /// Puts a space into mentions, issue references, CI switches and look-alikes of trailers.
 pub fn defused(text: &str) -> String {
     static ACTIVE: LazyLock<Regex> = LazyLock::new(|| {
@@ -99,4 +115,20 @@ pub fn defused(text: &str) -> String {
         Regex::new(forms).expect("the pattern is valid")
     });
     ACTIVE.replace_all(text, "$a$c$e$g $b$d$f$h").into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_subject_is_a_whole_short_clause_or_nothing() {
+        let long = "the prompt named the teams without saying what they handle or where each of them ends";
+        for (reasons, subject) in [
+            ("Define each team\n\nThey were only named.".to_owned(), Some("Define each team")),
+            ("## Reasons\n\n**Summary:** Define each team.".into(), Some("Define each team")),
+            (format!("Define each team; {long}"), Some("Define each team")),
+            (format!("Summary: {long}"), None),
+        ] {
+            assert_eq!(super::headline(&reasons), subject);
+        }
+    }
 }

@@ -1,28 +1,30 @@
 //! What git holds of the work: candidates, notes and adoptions. Git is the only record.
 
-mod adoption;
-mod archive;
+pub mod adoption;
+pub mod archive;
 mod candidate;
-mod checkout;
+pub mod checkout;
 mod label;
-mod log;
 mod message;
 mod notes;
 mod records;
-mod revert;
-mod summary;
+pub mod revert;
+pub mod runs;
+pub mod summary;
+pub mod timeline;
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 pub use adoption::{Adoption, Landing};
 pub use archive::Hold;
 pub use candidate::{Candidate, Version};
-pub use label::Label;
-pub use log::{Arrival, Logged};
-pub use message::{Message, Trailer, defused};
+pub use label::{Label, Maker, Tool};
+pub use message::{Message, Trailer, defused, headline};
 pub use notes::{Noted, Notes};
 pub use records::*;
+pub use runs::RunState;
 pub use summary::{Summary, VersionSummary};
+pub use timeline::{Arrival, Logged};
 
 use crate::{
     base::{Error, Result},
@@ -34,6 +36,7 @@ use crate::{
 /// Where `gc` keeps finished candidates, out of `git branch` but reachable.
 pub const ARCHIVE: &str = "refs/archive/";
 
+/// Our branches and notes in one repository. The modules beside this one read and extend them.
 pub struct History<'a> {
     pub project: &'a Project,
     notes: RefCell<Option<Rc<Notes>>>,
@@ -78,22 +81,20 @@ impl<'a> History<'a> {
         if let Some(commit) = places.iter().find_map(|place| repo.resolve(place)) {
             return Ok(commit);
         }
-        let noted = self
-            .notes()?
-            .mentioning::<Measurement>(label)
-            .rfind(|noted| noted.record.label.as_deref() == Some(label));
+        let noted =
+            self.notes()?.select::<Measurement>(|header| header.label.as_deref() == Some(label)).next_back();
         let branch = self.branch_name(label);
         let remote = repo.resolve(&format!("refs/remotes/origin/{branch}")).or_else(|| {
             let all = repo.references("refs/remotes/").ok()?;
             Some(all.iter().find(|(name, _)| name.split_once('/').is_some_and(|(_, name)| name == branch))?.1)
         });
         // As the tables of `status` and `log` name them.
-        if let Some(start) = (name == "base").then(|| self.last_run()).transpose()?.flatten() {
-            return Ok(start.commit);
+        if let Some(run) = (name == "base").then(|| runs::last(self)).transpose()?.flatten() {
+            return Ok(run.base);
         }
         // After a squash merge, a fresh clone has no other commit that holds it.
         let merged = || {
-            let log = self.log(repo.head().ok()?, usize::MAX).ok()?;
+            let log = timeline::log(self, repo.head().ok()?, usize::MAX).ok()?;
             let is_it = |entry: &Logged| entry.label.as_deref() == Some(label) || name == "first";
             log.into_iter().rfind(is_it).map(|entry| entry.commit)
         };
@@ -119,7 +120,7 @@ impl<'a> History<'a> {
                 .hint("set another `prefix` under [harness] in .harness.toml, or rename that branch"));
             }
         }
-        let other = self.notes()?.all::<Start>().next_back().map(|start| start.record.folder);
+        let other = self.notes()?.all::<RunStart>().next_back().map(|start| start.record.folder);
         let shares_prefix = |folder: &String| {
             *folder != self.repo().prefix()
                 && Config::load(&self.repo().top().join(folder))
@@ -155,25 +156,14 @@ impl<'a> History<'a> {
         Ok(head)
     }
 
-    /// The number of the next round: past all that notes, branches and adoptions know of.
-    pub fn next_round(&self) -> Result<u32> {
-        let started = self.notes()?.all::<Start>().map(|start| start.record.last_round()).max();
-        let branches =
-            self.branches()?.into_keys().filter_map(|name| Label::parse(&name)).map(|label| label.round);
-        // Without notes, as in a fresh clone, adoptions are the only trace of earlier rounds.
-        let adopted = || {
-            let adoption =
-                self.repo().first_parents(self.repo().head().ok()?).find_map(|commit| self.adoption(&commit));
-            adoption?.round
-        };
-        Ok(started.or_else(adopted).into_iter().chain(branches).max().unwrap_or(0) + 1)
-    }
-
-    /// A label such as `trim3` that no branch has yet, for a candidate made outside a round.
-    pub fn free_label(&self, stem: &str) -> Result<String> {
+    /// A label such as `trim3` that no branch has yet.
+    pub fn free_label(&self, tool: Tool) -> Result<String> {
         let archived = self.repo().references(&format!("{ARCHIVE}{}", self.branch_name("")))?;
-        let names = self.branches()?.into_iter().chain(archived).map(|(name, _)| name);
-        let last = names.filter_map(|name| name.strip_prefix(stem)?.parse::<u32>().ok()).max();
-        Ok(format!("{stem}{}", last.unwrap_or(0).saturating_add(1)))
+        let number = |(name, _): (String, Oid)| match Maker::of(&name) {
+            Maker::Tool(own, number) if own == tool => Some(number),
+            _ => None,
+        };
+        let last = self.branches()?.into_iter().chain(archived).filter_map(number).max();
+        Ok(format!("{tool}{}", last.unwrap_or(0).saturating_add(1)))
     }
 }

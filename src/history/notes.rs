@@ -1,31 +1,57 @@
-//! Records as JSON lines in notes. Lines are parsed only when asked for, so a long history stays quick.
+//! Records as JSON lines in notes. Each line's header is parsed once, and its record when it is first asked for,
+//! so a long history stays quick.
 
 use std::{
-    cell::RefCell,
+    any::Any,
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     fs,
     io::Write,
+    ops::Range,
     rc::Rc,
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{History, Record};
+use super::{Conditions, GateTest, History, Measurement, Part, Record};
 use crate::{
     base::{Error, Result},
     git::{NOTES_REF, Oid, Repo},
     record::{Digest, FORMAT},
 };
 
-#[derive(Serialize, Deserialize)]
-struct Line<T> {
+#[derive(Serialize)]
+struct Written<'a, T> {
+    v: u32,
+    kind: &'a str,
+    prefix: &'a str,
+    at: Timestamp,
+    #[serde(flatten)]
+    record: &'a T,
+}
+
+/// The fields by which records are looked up.
+#[derive(Deserialize)]
+pub struct Header {
     v: u32,
     kind: String,
     prefix: String,
     at: Timestamp,
-    #[serde(flatten)]
-    record: T,
+    pub run: Option<Digest>,
+    pub label: Option<String>,
+    #[serde(alias = "winner_harness")]
+    pub harness: Option<Digest>,
+    pub base_harness: Option<Digest>,
+    pub split: Option<Part>,
+}
+
+struct Line {
+    commit: Oid,
+    header: Header,
+    json: Range<usize>,
+    /// None inside if it is damaged.
+    record: OnceCell<Option<Box<dyn Any>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,80 +61,133 @@ pub struct Noted<T> {
     pub record: T,
 }
 
-/// All of this harness's records at one moment.
+/// All of this harness's records at one moment, oldest first.
 pub struct Notes {
     tip: Option<Oid>,
-    prefix: String,
-    /// Each line is a commit id, a space, and one line of that commit's note.
     text: String,
-    damaged: RefCell<BTreeSet<Oid>>,
+    lines: Vec<Line>,
+    unreadable: BTreeSet<Oid>,
 }
 
 impl Notes {
+    /// Each line of `text` is a commit id, a space, and one line of that commit's note.
+    pub(super) fn parse(tip: Option<Oid>, prefix: &str, text: String) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Format {
+            v: u32,
+        }
+        let (mut lines, mut unreadable, mut end) = (Vec::new(), BTreeSet::new(), 0);
+        for line in text.split_inclusive('\n') {
+            end += line.len();
+            // A person may write notes of their own under the same ref.
+            let Some((commit, json)) = line.split_once(' ').filter(|(_, json)| json.starts_with('{')) else {
+                continue;
+            };
+            let commit = Oid::try_from(commit.to_owned())?;
+            let header = serde_json::from_str::<Header>(json).ok();
+            let format = header.as_ref().map(|header| header.v);
+            let format = format.or_else(|| Some(serde_json::from_str::<Format>(json).ok()?.v));
+            if let Some(newer) = format.filter(|&format| format > FORMAT) {
+                return Err(Error::input(format!(
+                    "the notes hold records of format {newer}, and this program reads {FORMAT}"
+                ))
+                .hint("upgrade git-harness"));
+            }
+            match header {
+                Some(header) if header.prefix == prefix => {
+                    lines.push(Line { commit, header, json: end - json.len()..end, record: OnceCell::new() })
+                }
+                Some(_) => {}
+                None => drop(unreadable.insert(commit)),
+            }
+        }
+        lines.sort_by_key(|line| line.header.at);
+        Ok(Self { tip, text, lines, unreadable })
+    }
+
     pub fn exist(&self) -> bool {
         self.tip.is_some()
     }
 
-    /// How many records there are, those of other harnesses included.
+    /// How many records there are.
     pub fn size(&self) -> usize {
-        self.text.lines().count()
+        self.lines.len()
     }
 
-    /// Oldest first.
-    pub fn all<T: Record>(&self) -> std::vec::IntoIter<Noted<T>> {
-        self.mentioning("")
+    pub fn all<T: Record>(&self) -> impl DoubleEndedIterator<Item = Noted<T>> {
+        self.select(|_| true)
     }
 
-    /// The records whose line or commit id holds `text`, oldest first.
-    pub fn mentioning<T: Record>(&self, text: &str) -> std::vec::IntoIter<Noted<T>> {
-        self.parsed(self.lines::<T>().filter(|line| line.contains(text)))
+    pub fn select<T: Record>(
+        &self,
+        wanted: impl Fn(&Header) -> bool,
+    ) -> impl DoubleEndedIterator<Item = Noted<T>> {
+        self.lines.iter().filter(move |line| wanted(&line.header)).filter_map(|line| self.record(line))
     }
 
-    /// How many records' lines hold `text`.
-    pub fn count<T: Record>(&self, text: &str) -> usize {
-        self.lines::<T>().filter(|line| line.contains(text)).count()
+    pub fn on<T: Record>(&self, commit: Oid) -> impl DoubleEndedIterator<Item = Noted<T>> {
+        self.lines.iter().filter(move |line| line.commit == commit).filter_map(|line| self.record(line))
     }
 
-    /// In one pass, the records whose `field` is one of the digests, oldest first.
-    pub fn by_digest<T: Record>(&self, field: &str, digests: &[Digest]) -> BTreeMap<Digest, Vec<T>> {
-        let key = format!(r#""{field}":""#);
-        let mut lines: BTreeMap<Digest, Vec<&str>> =
-            digests.iter().map(|&digest| (digest, Vec::new())).collect();
-        for line in self.lines::<T>() {
-            let value = line.rsplit_once(&key).and_then(|(_, rest)| rest.split('"').next());
-            if let Some(wanted) = value.and_then(|hex| lines.get_mut(&hex.to_owned().try_into().ok()?)) {
-                wanted.push(line);
+    pub fn of_run<T: Record>(&self, run: Digest) -> impl DoubleEndedIterator<Item = Noted<T>> {
+        self.select(move |header| header.run == Some(run))
+    }
+
+    pub fn of_harness<T: Record>(&self, harness: Digest) -> impl DoubleEndedIterator<Item = Noted<T>> {
+        self.select(move |header| header.harness == Some(harness))
+    }
+
+    /// Counts without parsing the records.
+    pub fn count<T: Record>(&self, wanted: impl Fn(&Header) -> bool) -> usize {
+        self.lines.iter().filter(|line| line.header.kind == T::KIND && wanted(&line.header)).count()
+    }
+
+    /// In one pass, the records whose `key` is one of the digests.
+    pub fn grouped<T: Record>(
+        &self,
+        key: fn(&Header) -> Option<Digest>,
+        digests: &[Digest],
+    ) -> BTreeMap<Digest, Vec<T>> {
+        let mut groups: BTreeMap<_, _> = digests.iter().map(|&digest| (digest, Vec::new())).collect();
+        for line in &self.lines {
+            if let Some(group) = key(&line.header).and_then(|digest| groups.get_mut(&digest)) {
+                group.extend(self.record(line).map(|noted| noted.record));
             }
         }
-        let records = |lines: Vec<&str>| self.parsed(lines.into_iter()).map(|noted| noted.record).collect();
-        lines.into_iter().map(|(digest, lines)| (digest, records(lines))).collect()
+        groups
     }
 
-    fn lines<T: Record>(&self) -> impl Iterator<Item = &str> {
-        let start = format!(r#"{{"v":{FORMAT},"kind":"{}","prefix":"{}","#, T::KIND, self.prefix);
-        self.text
-            .lines()
-            .filter(move |line| line.split_once(' ').is_some_and(|(_, json)| json.starts_with(&start)))
+    fn record<T: Record>(&self, line: &Line) -> Option<Noted<T>> {
+        if line.header.kind != T::KIND {
+            return None;
+        }
+        let parse = || Some(Box::new(serde_json::from_str::<T>(&self.text[line.json.clone()]).ok()?) as _);
+        let record = line.record.get_or_init(parse).as_ref()?.downcast_ref::<T>()?.clone();
+        Some(Noted { commit: line.commit, at: line.header.at, record })
     }
 
-    fn parsed<'a, T: Record>(&self, lines: impl Iterator<Item = &'a str>) -> std::vec::IntoIter<Noted<T>> {
-        let parse = |line: &str| {
-            let (commit, json) = line.split_once(' ')?;
-            let commit = commit.to_owned().try_into().ok()?;
-            let Ok(Line { at, record, .. }) = serde_json::from_str(json) else {
-                self.damaged.borrow_mut().insert(commit);
-                return None;
-            };
-            Some(Noted { commit, at, record })
-        };
-        let mut records: Vec<Noted<T>> = lines.filter_map(parse).collect();
-        records.sort_by_key(|noted| noted.at);
-        records.into_iter()
-    }
-
-    /// The commits with a record that was asked for, and did not parse.
+    /// The commits with a line that is no record, or with a record that was asked for and did not parse.
     pub fn damaged(&self) -> BTreeSet<Oid> {
-        self.damaged.borrow().clone()
+        let failed = self.lines.iter().filter(|line| line.record.get().is_some_and(Option::is_none));
+        failed.map(|line| line.commit).chain(self.unreadable.iter().copied()).collect()
+    }
+
+    /// The latest probe of a harness, a whole one before a partial one. With `like`, only one that compares.
+    pub fn measurement(
+        &self,
+        harness: Digest,
+        split: Part,
+        like: Option<&Conditions>,
+    ) -> Option<Measurement> {
+        let all = self.select(|header| (header.harness, header.split) == (Some(harness), Some(split)));
+        let all: Vec<Measurement> = all.map(|noted| noted.record).collect();
+        let like = like.or(all.last().map(|probe| &probe.conditions))?.clone();
+        all.into_iter().filter(|probe| probe.conditions == like).max_by_key(|probe| !probe.partial)
+    }
+
+    /// The latest test that a harness won its way into.
+    pub fn gate_test(&self, winner: Digest) -> Option<GateTest> {
+        self.of_harness(winner).next_back().map(|noted| noted.record)
     }
 }
 
@@ -119,34 +198,17 @@ impl History<'_> {
             return Ok(notes.clone());
         }
         let text = tip.map(|tip| read(self.repo(), tip)).transpose()?.unwrap_or_default();
-        let version = |line: &str| line.split_once(r#" {"v":"#)?.1.split_once(',')?.0.parse::<u32>().ok();
-        if let Some(newer) = text.lines().filter_map(version).find(|&version| version > FORMAT) {
-            return Err(Error::input(format!(
-                "the notes hold records of format {newer}, and this program reads {FORMAT}"
-            ))
-            .hint("upgrade git-harness"));
-        }
-        let notes = Rc::new(Notes { tip, prefix: self.prefix().into(), text, damaged: RefCell::default() });
+        let notes = Rc::new(Notes::parse(tip, self.prefix(), text)?);
         self.notes.replace(Some(notes.clone()));
         Ok(notes)
     }
 
     /// Adds a record to a commit's note, unless it holds the same one already.
     pub fn note<T: Record>(&self, commit: Oid, record: &T) -> Result<()> {
-        if self
-            .notes()?
-            .mentioning::<T>(&commit.to_string())
-            .any(|old| old.commit == commit && record.repeats(&old.record))
-        {
+        if self.notes()?.on::<T>(commit).any(|old| record.repeats(&old.record)) {
             return Ok(());
         }
-        let line = Line {
-            v: FORMAT,
-            kind: T::KIND.into(),
-            prefix: self.prefix().into(),
-            at: Timestamp::now(),
-            record,
-        };
+        let line = Written { v: FORMAT, kind: T::KIND, prefix: self.prefix(), at: Timestamp::now(), record };
         let line = serde_json::to_string(&line).expect("our types have string keys");
         self.repo().add_notes(&BTreeMap::from([(commit, line)]), None)
     }

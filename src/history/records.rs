@@ -1,17 +1,18 @@
 //! What notes hold. Figures only, never a case's text. `docs/formats.md` describes each field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
+    base::text,
     git::Oid,
     model::{Account, Spent},
     record::{Digest, Split, Usage},
     score::{Comparison, Figures, Metric},
 };
 
-pub trait Record: Serialize + DeserializeOwned {
+pub trait Record: Serialize + DeserializeOwned + Clone + 'static {
     const KIND: &str;
 
     /// Whether it adds nothing to a note that holds `old`.
@@ -55,7 +56,7 @@ pub struct Measurement {
     pub split: Part,
     /// Whether the figures are estimates for the whole split, from the `scored` cases.
     pub partial: bool,
-    /// It was stopped as a clear loser, and the cases left are taken as still right: the figures are its best case.
+    /// It fixed nothing, so it was not tried on the right cases: the figures are its best case.
     pub stopped: bool,
     pub scored: usize,
     pub unavailable: usize,
@@ -64,7 +65,7 @@ pub struct Measurement {
     /// Among the scored cases, against the base of its run.
     pub fixed: Option<usize>,
     pub broken: Option<usize>,
-    /// Against the same base, unless it was stopped early. On held-out cases, the [`Look`] has it.
+    /// Against the same base, unless it was stopped early. On held-out cases, the [`GateTest`] has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_base: Option<Comparison>,
     /// The always-on text, in characters.
@@ -73,8 +74,18 @@ pub struct Measurement {
     /// The calls' own time, summed.
     pub seconds: f64,
     pub harness: Digest,
+    /// The trial number of a gate's own replies.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub trial: u32,
+    /// The model versions that the replies named.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub served_by: BTreeSet<String>,
     #[serde(flatten)]
     pub conditions: Conditions,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Measurement {
@@ -95,11 +106,14 @@ pub enum Mode {
     Parallel,
     /// k rounds, each from the best version so far
     Sequential,
+    /// Rounds on fresh cases, until one gains nothing.
+    #[value(skip)]
+    Stepwise,
 }
 
-/// The start of a run, on its base commit. A run is open until it has a [`Close`].
+/// The start of a run, on its base commit. A run is open until it has a [`Decision`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Start {
+pub struct RunStart {
     pub round: u32,
     /// Round numbers can collide between clones; this cannot.
     pub run: Digest,
@@ -111,31 +125,23 @@ pub struct Start {
     pub harness: Digest,
     /// The version that the editors start from, if not the base.
     pub from: Option<(String, Oid)>,
+    /// Set if the run is cross-validated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folds: Option<u32>,
 }
 
-impl Start {
-    pub fn last_round(&self) -> u32 {
-        self.round + if self.mode == Mode::Sequential { self.k.saturating_sub(1) } else { 0 }
-    }
-}
-
-impl Record for Start {
+impl Record for RunStart {
     const KIND: &str = "start";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
-pub enum Fate {
+#[strum(serialize_all = "lowercase")]
+pub enum ProposalStatus {
     Made,
     Unchanged,
     Failed,
     Refused,
-}
-
-impl Fate {
-    pub fn name(self) -> &'static str {
-        ["made", "unchanged", "failed", "refused"][self as usize]
-    }
 }
 
 /// What came of asking one editor, on the run's base commit.
@@ -143,7 +149,8 @@ impl Fate {
 pub struct Proposal {
     pub run: Digest,
     pub label: String,
-    pub fate: Fate,
+    #[serde(rename = "fate")]
+    pub status: ProposalStatus,
     pub commit: Option<Oid>,
     pub reason: Option<String>,
 }
@@ -157,20 +164,25 @@ impl Record for Proposal {
     }
 }
 
-/// One comparison on the held-out cases, on the winner's commit.
+/// One test of a winner against its base, on the winner's commit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Look {
+pub struct GateTest {
     pub label: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Digest>,
     #[serde(rename = "base_harness")]
     pub base: Digest,
     #[serde(rename = "winner_harness")]
     pub winner: Digest,
     /// It is the n-th look at these cases since the last adoption.
     pub look: u32,
-    /// Already divided by `look`.
+    /// This look's share of `[adopt] alpha`.
     pub alpha: f64,
-    /// No case is held out, so the figures come from the cases that the editors saw.
+    /// The figures come from cases that the editors saw.
     pub fitted: bool,
+    /// Each fold was judged by a version of its own, whose editors had not seen it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folds: Option<u32>,
     #[serde(flatten)]
     pub comparison: Comparison,
     pub fixed: usize,
@@ -181,15 +193,81 @@ pub struct Look {
     /// The lowest keys among the held-out cases: they still mostly match after rows are added.
     pub sketch: Vec<u32>,
     #[serde(flatten)]
+    pub course: Course,
+    #[serde(flatten)]
     pub conditions: Conditions,
 }
 
-impl Record for Look {
+/// How a test went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Course {
+    /// The trial number of its first replies in the cache.
+    pub trial: u32,
+    /// How often each case was run on each side.
+    pub repeats: Option<u32>,
+    /// The families of near-duplicates among its cases.
+    pub units: Option<usize>,
+    /// The cases that it did not need, or could not pay for. Its figures are then estimates for all.
+    pub unused: usize,
+    /// How many must-pass cases fail that the base passes.
+    pub must_pass_failed: usize,
+    /// The model versions that its replies named.
+    pub served_by: BTreeSet<String>,
+    /// Those of the base's earlier probe, if they were others.
+    pub served_before: BTreeSet<String>,
+}
+
+impl GateTest {
+    /// Such as "60 held-out cases".
+    pub fn cases(&self) -> String {
+        let kind = match (self.fitted, self.folds) {
+            (true, _) => "fitted case",
+            (false, Some(_)) => "cross-validated case",
+            (false, None) => "held-out case",
+        };
+        text::count(self.comparison.records, kind)
+    }
+
+    /// What it is worth, if it was passed.
+    pub fn proof(&self) -> Proof {
+        match (self.fitted, self.folds) {
+            (true, _) => Proof::Fitted,
+            (false, Some(_)) => Proof::CrossValidated,
+            (false, None) => Proof::Proven,
+        }
+    }
+}
+
+impl Record for GateTest {
     const KIND: &str = "look";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Proof {
+    Proven,
+    CrossValidated,
+    Fitted,
+    Unproven,
+}
+
+/// The cases that a run's editors were shown, on its base commit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seen {
+    pub run: Digest,
+    /// Short hashes of their texts.
+    pub marks: Vec<u32>,
+}
+
+impl Record for Seen {
+    const KIND: &str = "seen";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Adopted,
     Review,
@@ -197,15 +275,27 @@ pub enum Verdict {
     Kept,
 }
 
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        ["adopted", "review", "inconclusive", "kept"][self as usize]
-    }
+/// Why a search took no further step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    #[strum(to_string = "it took the steps that were asked for")]
+    AsAsked,
+    #[strum(to_string = "its last step gained nothing")]
+    NoGain,
+    #[strum(to_string = "its last step gained less than min_gain")]
+    SmallGain,
+    #[strum(to_string = "no training case is wrong")]
+    AllRight,
+    #[strum(to_string = "the rest of the budget is the gate's")]
+    Budget,
+    #[strum(to_string = "it took the most steps that one run takes")]
+    MostSteps,
 }
 
 /// A verdict, on the winner's commit, or on the base's if it won. A later one overrides it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Close {
+pub struct Decision {
     pub run: Option<Digest>,
     pub verdict: Verdict,
     pub winner: String,
@@ -213,11 +303,14 @@ pub struct Close {
     pub reason: String,
     pub adoption: Option<Oid>,
     pub needs_approval: Vec<String>,
+    /// Why the search ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stop>,
     /// What the command that reached the verdict spent.
     pub spent: BTreeMap<Account, Spent>,
 }
 
-impl Record for Close {
+impl Record for Decision {
     const KIND: &str = "verdict";
 }
 

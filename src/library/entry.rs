@@ -11,7 +11,7 @@ use crate::{
 };
 
 const LESSON_CHARS: usize = 6000;
-const SUMMARY_CHARS: usize = 600;
+const SUMMARY_CHARS: usize = 200;
 const TITLE_CHARS: usize = 90;
 
 /// One candidate, against its base on the training cases.
@@ -21,7 +21,7 @@ pub struct Tried {
     pub label: String,
     pub commit: Option<Oid>,
     pub digest: Digest,
-    /// The editor's reasons.
+    /// The first line of the editor's reasons.
     pub summary: String,
     pub metric: String,
     pub before: Option<f64>,
@@ -76,7 +76,7 @@ impl Tried {
 }
 
 /// What a round or a solved task knows when it ends. Its text is already scrubbed.
-pub struct Draft<'a> {
+pub struct NewEntry<'a> {
     pub title_hint: String,
     pub lesson: Option<String>,
     pub round: Option<u32>,
@@ -141,7 +141,7 @@ pub struct Entry {
 
 impl Entry {
     /// There is no entry when nothing was tried.
-    pub fn new(draft: Draft) -> Option<Self> {
+    pub fn new(draft: NewEntry) -> Option<Self> {
         let tidy = |tried: Tried| {
             let round = |value: f64| (value * 1e6).round() / 1e6;
             Tried {
@@ -296,7 +296,7 @@ mod tests {
             after: Some(after),
             ..Tried::default()
         };
-        Entry::new(Draft {
+        Entry::new(NewEntry {
             title_hint: "Round 1".into(),
             lesson: Some(lesson.into()),
             round: Some(1),

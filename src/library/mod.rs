@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use entry::{Draft, Entry, Tried};
+pub use entry::{Entry, NewEntry, Tried};
 pub use promote::Promotion;
 use serde::Serialize;
 

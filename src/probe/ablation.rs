@@ -33,109 +33,88 @@ pub struct Ablation {
     pub unstable: usize,
 }
 
-impl Bench {
-    /// `edits` lead from `base` to `candidate`. The cases are sampled to fit in about `max_calls`.
-    pub async fn ablate(
-        &self,
-        edits: &Edits,
-        base: Reference<'_>,
-        candidate: Reference<'_>,
-        max_calls: usize,
-    ) -> Result<Ablation> {
-        let kinds = self.telling(base.probe, candidate.probe);
-        let telling: BTreeSet<usize> = kinds.iter().flatten().copied().collect();
-        let room = max_calls / self.repeats() as usize / (edits.list.len() + 1);
-        let weights = sample(kinds, room.max(LEAST_CASES));
-        let sampled: Vec<usize> = weights.keys().copied().collect();
-        // Any change to a prompt flips some borderline cases, and they would be put down to every edit.
-        let control =
-            self.probe("control", &self.jittered(candidate.harness, 1), &sampled, Some(base)).await?;
-        let holds = |case: &usize| {
-            let [old, new] = [base, candidate].map(|version| version.probe.outcomes[case].score);
-            let nearer_new = |again: f64| (again - new).abs() <= (again - old).abs();
-            control.outcomes.get(case).is_some_and(|again| nearer_new(again.score))
-        };
-        let stable: Vec<usize> = sampled.iter().copied().filter(holds).collect();
-        let effect = async |edit: usize| -> Result<Effect> {
-            let name = format!("edit {} of {}", edit + 1, edits.list.len());
-            let without = Harness::new(edits.apply(|other| other != edit));
-            let without = self.probe(&name, &without, &stable, Some(base)).await?;
-            let mut pairs = Vec::new();
-            for (case, new) in &candidate.probe.outcomes {
-                let Some(&weight) = weights.get(case).or((!telling.contains(case)).then_some(&1.0)) else {
-                    continue;
-                };
-                let base = &without.outcomes.get(case).unwrap_or(new).tally;
-                pairs.push(Pair { base, new: &new.tally, weight, unit: self.cases.all[*case].key });
-            }
-            let contrast = candidate.probe.contrast(&without);
-            Ok(Effect {
-                comparison: self.scorer.compare(&pairs),
-                fixed: contrast.fixed,
-                broken: contrast.broken,
-            })
-        };
-        let effects =
-            stream::iter(0..edits.list.len()).map(effect).buffered(VERSIONS_AT_ONCE).try_collect().await?;
-        Ok(Ablation {
-            effects,
-            telling: telling.len(),
-            sampled: sampled.len(),
-            unstable: sampled.len() - stable.len(),
+/// `edits` lead from `base` to `candidate`. The cases are sampled to fit in about `max_calls`.
+pub async fn ablate(
+    bench: &Bench,
+    edits: &Edits,
+    base: Reference<'_>,
+    candidate: Reference<'_>,
+    max_calls: usize,
+) -> Result<Ablation> {
+    let kinds = telling_cases(bench, base.probe, candidate.probe);
+    let telling: BTreeSet<usize> = kinds.iter().flatten().copied().collect();
+    let room = max_calls / bench.repeats() as usize / (edits.list.len() + 1);
+    let weights = sample(kinds, room.max(LEAST_CASES));
+    let sampled: Vec<usize> = weights.keys().copied().collect();
+    // Any change to a prompt flips some borderline cases, and they would be put down to every edit.
+    let control =
+        bench.probe("control", &jittered(bench, candidate.harness, 1), &sampled, Some(base)).await?;
+    let holds = |case: &usize| {
+        let [old, new] = [base, candidate].map(|version| version.probe.outcomes[case].score);
+        let nearer_new = |again: f64| (again - new).abs() <= (again - old).abs();
+        control.outcomes.get(case).is_some_and(|again| nearer_new(again.score))
+    };
+    let stable: Vec<usize> = sampled.iter().copied().filter(holds).collect();
+    let effect = async |edit: usize| -> Result<Effect> {
+        let name = format!("edit {} of {}", edit + 1, edits.list.len());
+        let without = Harness::new(edits.apply(|other| other != edit));
+        let without = bench.probe(&name, &without, &stable, Some(base)).await?;
+        let mut pairs = Vec::new();
+        for (case, new) in &candidate.probe.outcomes {
+            let Some(&weight) = weights.get(case).or((!telling.contains(case)).then_some(&1.0)) else {
+                continue;
+            };
+            let base = &without.outcomes.get(case).unwrap_or(new).tally;
+            pairs.push(Pair { base, new: &new.tally, weight, unit: bench.families()[*case] });
+        }
+        let contrast = candidate.probe.contrast(&without);
+        Ok(Effect {
+            comparison: bench.scorer.compare(&pairs),
+            fixed: contrast.fixed,
+            broken: contrast.broken,
         })
-    }
+    };
+    let effects =
+        stream::iter(0..edits.list.len()).map(effect).buffered(VERSIONS_AT_ONCE).try_collect().await?;
+    Ok(Ablation {
+        effects,
+        telling: telling.len(),
+        sampled: sampled.len(),
+        unstable: sampled.len() - stable.len(),
+    })
+}
 
-    /// The cases that tell two versions apart, by the way that they changed, each kind in a random order.
-    fn telling(&self, base: &Probe, candidate: &Probe) -> Vec<Vec<usize>> {
-        let differ = |old: &Outcome, new: &Outcome| {
-            self.scorer.objective().is_cost()
-                || old.score != new.score
-                || old.grade.failure != new.grade.failure
-        };
-        let mut kinds = BTreeMap::<_, Vec<usize>>::new();
-        for (&case, new) in &candidate.outcomes {
-            if let Some(old) = base.outcomes.get(&case).filter(|old| differ(old, new)) {
-                let is_rare = self.scorer.stratum(&self.cases.all[case]).is_some();
-                kinds.entry((new.score.total_cmp(&old.score), is_rare)).or_default().push(case);
-            }
+/// The cases that tell two versions apart, by the way that they changed, each kind in a random order.
+fn telling_cases(bench: &Bench, base: &Probe, candidate: &Probe) -> Vec<Vec<usize>> {
+    let differ = |old: &Outcome, new: &Outcome| {
+        bench.scorer.objective().is_cost() || old.score != new.score || old.grade.failure != new.grade.failure
+    };
+    let mut kinds = BTreeMap::<_, Vec<usize>>::new();
+    for (&case, new) in &candidate.outcomes {
+        if let Some(old) = base.outcomes.get(&case).filter(|old| differ(old, new)) {
+            let is_rare = bench.scorer.stratum(&bench.cases.all[case]).is_some();
+            kinds.entry((new.score.total_cmp(&old.score), is_rare)).or_default().push(case);
         }
-        kinds
-            .values_mut()
-            .for_each(|cases| cases.sort_by_cached_key(|&case| self.cases.all[case].key.with("ablate")));
-        kinds.into_values().collect()
     }
+    kinds
+        .values_mut()
+        .for_each(|cases| cases.sort_by_cached_key(|&case| bench.cases.all[case].key.with("ablate")));
+    kinds.into_values().collect()
+}
 
-    /// Whether `version` does worse again on those of `cases` that told it from `base`, when both are asked afresh.
-    pub async fn loses_again(&self, base: &Harness, version: &Harness, cases: &[usize]) -> Result<bool> {
-        let contrast = async |base: &Harness, version: &Harness, cases: &[usize]| {
-            let before = self.probe("second run", base, cases, None).await?;
-            let reference = Reference { harness: base, probe: &before };
-            self.probe("second run", version, cases, Some(reference))
-                .await
-                .map(|after| after.contrast(&before))
-        };
-        let first = contrast(base, version, cases).await?;
-        let changed = [&first.fixed[..], &first.broken].concat();
-        let second = contrast(&self.jittered(base, 1), &self.jittered(version, 1), &changed).await?;
-        // A metric can fall with as many cases fixed as broken, so it is enough that most losses come back.
-        let recurs = second.broken.len() * 2 >= first.broken.len();
-        Ok(recurs || second.broken.len() > second.fixed.len())
+/// The same harness with `lines` more blank lines: it means the same, but is answered afresh, even by a model
+/// that always gives one request one reply.
+pub fn jittered(bench: &Bench, harness: &Harness, lines: usize) -> Harness {
+    let mut files = harness.files.clone();
+    let always_on = bench.project().layout.always_on_files(&harness.files);
+    let mut texts = always_on.into_iter().filter_map(|(path, file)| Some((path, file, file.as_str()?)));
+    if let Some((path, file, text)) = texts.next() {
+        // Not at the very end if it can be helped, since providers strip that.
+        let inner = text.trim_end();
+        let at = inner.find("\n\n").or(inner.rfind('\n')).map_or(text.len(), |end| end + 1);
+        files.insert(path.into(), file.with([&text[..at], &"\n".repeat(lines), &text[at..]].concat()));
     }
-
-    /// The same harness with `lines` more blank lines: it means the same, but is answered afresh, even by a model
-    /// that always gives one request one reply.
-    pub fn jittered(&self, harness: &Harness, lines: usize) -> Harness {
-        let mut files = harness.files.clone();
-        let always_on = self.project().layout.always_on_files(&harness.files);
-        let mut texts = always_on.into_iter().filter_map(|(path, file)| Some((path, file, file.as_str()?)));
-        if let Some((path, file, text)) = texts.next() {
-            // Not at the very end if it can be helped, since providers strip that.
-            let inner = text.trim_end();
-            let at = inner.find("\n\n").or(inner.rfind('\n')).map_or(text.len(), |end| end + 1);
-            files.insert(path.into(), file.with([&text[..at], &"\n".repeat(lines), &text[at..]].concat()));
-        }
-        Harness::new(files)
-    }
+    Harness::new(files)
 }
 
 /// About `room` cases, each with the number that it stands for. A small kind is taken whole.

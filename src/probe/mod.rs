@@ -1,36 +1,43 @@
 //! A harness and some cases give outcomes; two probes give a contrast.
 
-mod ablation;
-mod attempts;
+pub mod ablation;
+mod calls;
+mod measurement;
 mod outcome;
 mod screen;
-mod suspects;
-mod traces;
+mod strata;
+pub mod suspects;
+pub mod traces;
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    ops::Range,
+    rc::Rc,
+};
 
-use attempts::{Attempts, unavailable};
+pub use calls::{Attempts, Caller};
 use futures_util::{StreamExt, TryStreamExt, stream};
+pub use measurement::measurement;
 pub use outcome::{Contrast, Outcome, Probe};
-pub use screen::Screen;
+pub use screen::{BATCH, Screen};
+pub use strata::Strata;
 pub use suspects::Suspects;
 use tokio::sync::Mutex;
 
 use crate::{
     base::Result,
-    cases::{Cases, tasks},
+    cases::{Cases, families, tasks},
     config::Runner,
     editor::{Edited, Editor, Job},
     executor::Executor,
     harness::{Harness, Project},
-    history::{Conditions, Measurement, Part},
-    record::{Digest, Files, Ran, Role, Usage},
+    history::{Conditions, Part},
+    record::{Digest, Files, Ran, Role},
     score::{Ask, Scorer},
     services::Services,
 };
 
-/// With a larger share unavailable, and more than one case, the figures would mislead.
-const MAX_UNAVAILABLE: f64 = 0.02;
 /// Judges and scoring commands have limits of their own; this only bounds memory.
 const GRADED_AT_ONCE: usize = 256;
 
@@ -47,6 +54,7 @@ pub struct Bench {
     pub cases: Rc<Cases>,
     pub executor: Executor,
     pub scorer: Scorer,
+    families: OnceCell<Vec<Digest>>,
     /// Identical candidates take turns, so that the second finds the first one's replies.
     turns: RefCell<HashMap<Digest, Rc<Mutex<()>>>>,
 }
@@ -63,6 +71,7 @@ impl Bench {
             scorer: Scorer::new(services, &cases)?.or_judged_by(editor_as_judge(services)),
             services: services.clone(),
             cases,
+            families: OnceCell::new(),
             turns: RefCell::default(),
         })
     }
@@ -73,6 +82,11 @@ impl Bench {
 
     pub fn part(&self, part: Part) -> Vec<usize> {
         (0..self.cases.all.len()).filter(|&case| part.holds(self.cases.all[case].split)).collect()
+    }
+
+    /// For each case, the family of near-duplicates that it belongs to.
+    pub fn families(&self) -> &[Digest] {
+        self.families.get_or_init(|| families::families(&self.cases.all))
     }
 
     pub fn conditions(&self) -> Conditions {
@@ -89,6 +103,11 @@ impl Bench {
         self.project().config.score.repeats.unwrap_or(1)
     }
 
+    /// Makes the calls of the usual trials, whose replies every command shares.
+    pub fn caller(&self) -> Caller<'_> {
+        Caller { bench: self, trials: 0..self.repeats() }
+    }
+
     /// Runs and scores `cases`, calling the executor only for what the cache lacks.
     pub async fn probe(
         &self,
@@ -97,39 +116,32 @@ impl Bench {
         cases: &[usize],
         reference: Option<Reference<'_>>,
     ) -> Result<Probe> {
-        self.project().layout.require_text(&harness.files)?;
-        let turn = self
-            .turns
-            .borrow_mut()
-            .entry(harness.digest.with(Digest::of_json(&cases).bytes()))
-            .or_default()
-            .clone();
+        let turn = self.turns.borrow_mut().entry(harness.digest).or_default().clone();
         let _turn = turn.lock().await;
-        let tolerated = ((cases.len() as f64 * MAX_UNAVAILABLE) as usize).max(1);
-        let attempts = self.gather(name, harness, cases, reference, tolerated).await?;
-        let probe = self.grade(cases, &attempts, reference).await?;
-        match probe.unavailable.values().next() {
-            Some(reason) if probe.unavailable.len() > tolerated || probe.outcomes.is_empty() => {
-                Err(unavailable(probe.unavailable.len(), cases.len(), reason))
-            }
-            _ => Ok(probe),
-        }
+        let caller = self.caller();
+        let known = caller.recall(harness, cases);
+        let attempts =
+            caller.complete(name, harness, cases, reference.map(|base| base.harness), known).await?;
+        calls::require_available(self.grade(cases, &attempts, caller.trials, reference).await?)
     }
 
-    /// Those of `cases` that the cache holds, scored. The executor is not called.
+    /// Those of `cases` that the cache holds from `trial` on, scored. The executor is not called.
     pub async fn cached(
         &self,
         harness: &Harness,
         cases: &[usize],
+        trial: u32,
         reference: Option<Reference<'_>>,
     ) -> Result<Probe> {
-        self.grade(cases, &self.recall(harness, cases), reference).await
+        let caller = Caller { bench: self, trials: trial..trial + self.repeats() };
+        self.grade(cases, &caller.recall(harness, cases), caller.trials.clone(), reference).await
     }
 
     async fn grade(
         &self,
         cases: &[usize],
         attempts: &Attempts,
+        trials: Range<u32>,
         reference: Option<Reference<'_>>,
     ) -> Result<Probe> {
         let grade = async |place: usize| -> Result<Option<(usize, Ran<Outcome>)>> {
@@ -137,8 +149,8 @@ impl Bench {
             let against = reference
                 .and_then(|reference| reference.probe.outcomes.get(&place))
                 .map(|outcome| &outcome.attempt);
-            let mut trials = Vec::new();
-            for trial in 0..self.repeats() {
+            let mut graded = Vec::new();
+            for trial in trials.clone() {
                 let attempt = match attempts.get(&(case.key, trial)) {
                     Some(Ran::Done(attempt)) => attempt,
                     Some(Ran::Unavailable(reason)) => {
@@ -147,11 +159,11 @@ impl Bench {
                     None => return Ok(None),
                 };
                 match self.scorer.grade(case, attempt, against).await? {
-                    Ran::Done(grade) => trials.push((attempt, grade)),
+                    Ran::Done(grade) => graded.push((attempt, grade)),
                     Ran::Unavailable(reason) => return Ok(Some((place, Ran::Unavailable(reason)))),
                 }
             }
-            Ok(Outcome::of_trials(trials).map(|outcome| (place, Ran::Done(outcome))))
+            Ok(Outcome::of_trials(graded).map(|outcome| (place, Ran::Done(outcome))))
         };
         let mut graded = stream::iter(cases).map(|&place| grade(place)).buffer_unordered(GRADED_AT_ONCE);
         let mut probe = Probe::default();
@@ -163,43 +175,6 @@ impl Bench {
             }
         }
         Ok(probe)
-    }
-
-    /// A probe's figures, as a note holds them.
-    pub fn measurement(
-        &self,
-        label: Option<&str>,
-        harness: &Harness,
-        split: Part,
-        probe: &Probe,
-        base: Option<&Probe>,
-    ) -> Measurement {
-        let contrast = base.map(|base| probe.contrast(base));
-        let mut tokens = Usage::default();
-        probe.outcomes.values().for_each(|outcome| tokens += outcome.usage);
-        let mut figures = self.scorer.figures(&probe.tally());
-        // It grows with the square of the classes, and free answers would put replies into it.
-        figures.confusion = Default::default();
-        Measurement {
-            label: label.map(str::to_owned),
-            split,
-            partial: probe.is_partial(),
-            stopped: probe.was_stopped(),
-            scored: probe.outcomes.len(),
-            unavailable: probe.unavailable.len(),
-            figures,
-            fixed: contrast.as_ref().map(|contrast| contrast.fixed.len()),
-            broken: contrast.as_ref().map(|contrast| contrast.broken.len()),
-            against_base: base
-                .filter(|_| split != Part::Holdout && !probe.was_stopped())
-                .map(|base| self.scorer.compare(&probe.pairs(base, &self.cases))),
-            size: self.project().layout.size(&harness.files),
-            tokens,
-            seconds: (probe.outcomes.values().map(|outcome| outcome.seconds).sum::<f64>() * 1e3).round()
-                / 1e3,
-            harness: harness.digest,
-            conditions: self.conditions(),
-        }
     }
 }
 

@@ -1,16 +1,19 @@
 //! What a probe found.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
+use super::Strata;
 use crate::{
     base::secrets,
-    cases::Cases,
-    record::{Attempt, Failure, Usage},
+    record::{Attempt, Digest, Failure, Usage},
     score::{Grade, Pair, Tally},
 };
 
 /// One case, over all its trials.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outcome {
     /// Of the worst trial, which has the most to teach.
     pub attempt: Attempt,
@@ -36,6 +39,27 @@ impl Outcome {
         Some(Self { attempt: attempt.clone(), grade, score, tally, usage, seconds })
     }
 
+    /// One case over several runs that count alike.
+    pub fn mean(runs: &[&Self]) -> Option<Self> {
+        let share = 1.0 / runs.len() as f64;
+        let worst = runs.iter().min_by(|a, b| a.score.total_cmp(&b.score))?;
+        let (attempt, grade) = (worst.attempt.clone(), worst.grade.clone());
+        let mut mean = Self {
+            attempt,
+            grade,
+            score: 0.0,
+            tally: Tally::default(),
+            usage: Usage::default(),
+            seconds: 0.0,
+        };
+        for run in runs {
+            mean.tally.add(&run.tally, share);
+            mean.usage += run.usage;
+            mean.seconds += run.seconds;
+        }
+        Some(Self { score: runs.iter().map(|run| run.score).sum::<f64>() / runs.len() as f64, ..mean })
+    }
+
     pub fn is_right(&self) -> bool {
         self.score >= 1.0
     }
@@ -47,10 +71,12 @@ pub struct Probe {
     pub outcomes: BTreeMap<usize, Rc<Outcome>>,
     /// With the reason.
     pub unavailable: BTreeMap<usize, String>,
-    /// In a partial probe, how many cases each sampled one stands for.
-    pub(super) weights: BTreeMap<usize, f64>,
-    /// For a loser that was stopped early: the cases that it was not run on, taken as still right.
-    pub(super) assumed: Option<Tally>,
+    /// The cases that were not run, and have the outcome of the version that this one was made from.
+    pub inherited: BTreeSet<usize>,
+    /// The set that its cases are a sample of.
+    pub stands_for: Option<Rc<Strata>>,
+    /// It fixed nothing, so it was not tried on the right cases.
+    pub stopped: bool,
 }
 
 /// How the cases that two probes share have changed.
@@ -64,16 +90,48 @@ pub struct Contrast {
 }
 
 impl Probe {
+    /// Whether its figures are estimates.
     pub fn is_partial(&self) -> bool {
-        !self.weights.is_empty() || self.was_stopped()
+        !self.inherited.is_empty() || self.sampled().is_some()
     }
 
-    pub fn was_stopped(&self) -> bool {
-        self.assumed.is_some()
+    fn sampled(&self) -> Option<&Strata> {
+        self.stands_for.as_deref().filter(|all| self.outcomes.len() + self.unavailable.len() < all.size())
     }
 
-    fn weight(&self, case: usize) -> f64 {
-        self.weights.get(&case).copied().unwrap_or(1.0)
+    /// The outcomes of the cases that were really run.
+    pub fn own(&self) -> impl Iterator<Item = (usize, &Outcome)> {
+        let own = self.outcomes.iter().filter(|(case, _)| !self.inherited.contains(case));
+        own.map(|(case, outcome)| (*case, &**outcome))
+    }
+
+    /// Takes in what was newly run.
+    pub fn add(&mut self, run: Self) {
+        for case in run.outcomes.keys().chain(run.unavailable.keys()) {
+            self.inherited.remove(case);
+            self.outcomes.remove(case);
+        }
+        self.outcomes.extend(run.outcomes);
+        self.unavailable.extend(run.unavailable);
+    }
+
+    /// The start of the probe of a version that was made from this one.
+    pub(super) fn inherited_on(&self, cases: &[usize]) -> Self {
+        let outcomes = cases.iter().map(|case| (*case, self.outcomes[case].clone())).collect();
+        Self { outcomes, inherited: cases.iter().copied().collect(), ..Self::default() }
+    }
+
+    /// Without the inherited outcomes.
+    pub fn only_own(&self) -> Self {
+        let mut own = Self { outcomes: self.outcomes.clone(), ..Self::default() };
+        own.outcomes.retain(|case, _| !self.inherited.contains(case));
+        own
+    }
+
+    /// The model versions that the replies named.
+    pub fn served_by(&self) -> BTreeSet<String> {
+        let named = self.own().filter_map(|(_, outcome)| outcome.attempt.model.as_ref());
+        named.collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
 
     pub fn failures(&self) -> impl Iterator<Item = usize> {
@@ -94,28 +152,30 @@ impl Probe {
 
     /// The counts over all cases; for a partial probe, an estimate of them.
     pub fn tally(&self) -> Tally {
-        self.tallies(self).1
+        let mut tally = Tally::default();
+        self.weighted(self).for_each(|(_, outcome, _, weight)| tally.add(&outcome.tally, weight));
+        tally
     }
 
-    /// The base's counts and ours, over the cases that both have.
-    pub fn tallies(&self, base: &Self) -> (Tally, Tally) {
-        let start = self.assumed.clone().unwrap_or_default();
-        let (mut before, mut after) = (start.clone(), start);
-        for (case, old, new) in self.shared(base) {
-            before.add(&old.tally, self.weight(case));
-            after.add(&new.tally, self.weight(case));
-        }
-        (before, after)
-    }
-
-    pub fn pairs<'a>(&'a self, base: &'a Self, cases: &Cases) -> Vec<Pair<'a>> {
-        let pair = |(case, old, new): (usize, &'a Outcome, &'a Outcome)| Pair {
+    /// The base's outcome beside ours, for each case that both have. `families` are by each case's place.
+    pub fn pairs<'a>(&'a self, base: &'a Self, families: &[Digest]) -> Vec<Pair<'a>> {
+        let pair = |(case, old, new, weight): (usize, &'a Outcome, &'a Outcome, f64)| Pair {
             base: &old.tally,
             new: &new.tally,
-            weight: self.weight(case),
-            unit: cases.all[case].key,
+            weight,
+            unit: families[case],
         };
-        self.shared(base).map(pair).collect()
+        self.weighted(base).map(pair).collect()
+    }
+
+    fn weighted<'a>(
+        &'a self,
+        base: &'a Self,
+    ) -> impl Iterator<Item = (usize, &'a Outcome, &'a Outcome, f64)> {
+        let strata = self.sampled().or(base.sampled());
+        let weight = strata.map(|strata| strata.weights(self.shared(base).map(|(case, ..)| case)));
+        self.shared(base)
+            .map(move |(case, old, new)| (case, old, new, weight.as_ref().map_or(1.0, |weight| weight(case))))
     }
 
     fn shared<'a>(&'a self, base: &'a Self) -> impl Iterator<Item = (usize, &'a Outcome, &'a Outcome)> {
@@ -133,14 +193,5 @@ impl Probe {
             }
         }
         contrast
-    }
-
-    /// Our outcomes, with the cases that we lack taken as right if the base has them right. Its failures are not
-    /// taken over, since we may have mended them: our sample of those stands for them all.
-    pub fn over(&self, base: &Self) -> Self {
-        let right = base.outcomes.iter().filter(|(_, outcome)| outcome.is_right());
-        let outcomes = right.chain(&self.outcomes).map(|(case, outcome)| (*case, outcome.clone()));
-        let weights = base.failures().filter_map(|case| Some((case, *self.weights.get(&case)?)));
-        Self { outcomes: outcomes.collect(), weights: weights.collect(), ..Self::default() }
     }
 }

@@ -1,188 +1,188 @@
-//! Probing a candidate on the cases that can tell it from its base, weighted back to the whole set.
+//! Which training cases a search runs: batches of new ones for the best version, and for a candidate those that can
+//! tell it from its parent.
 //!
-//! Most cases are right before and after any small edit. The informative ones have failed before, belong to a
-//! rare class, or use a word that the edit names. The others are sampled.
+//! Most cases are right before and after a small edit. A candidate is tried on the known failures, and on samples of
+//! the right cases: one for each word that its edits add or remove, and one of them all. A sample in which a case broke
+//! grows until it shows no more harm. The cases left over are taken to stay right.
 
 use std::{
     cell::OnceCell,
     collections::{BTreeMap, BTreeSet, HashMap},
+    rc::Rc,
 };
 
-use super::{Bench, Contrast, Probe, Reference};
+use super::{Bench, Probe, Reference, Strata};
 use crate::{
     base::{Result, text},
     harness::{Harness, diff::Edits},
-    score::Tally,
 };
 
-/// Up to this many cases, every version is probed on all of them.
-const SMALL_SET: usize = 300;
-/// Sample sizes for a set of `SMALL_SET` cases. They grow with the square root of the set.
-const FAILED: f64 = 90.0;
-const RARE: f64 = 30.0;
-const RELATED: f64 = 70.0;
-const BULK: f64 = 35.0;
-const RELATED_PER_TERM: usize = 8;
-/// A term in a larger share of the cases says nothing about which ones an edit reaches.
-const COMMON_TERM: f64 = 0.2;
-/// The share of right answers that any change to a prompt may flip by chance.
-const NOISE: f64 = 0.015;
+/// How many new cases a step meets, and the most failures that it works on.
+pub const BATCH: usize = 300;
+/// Up to this many cases, sampling saves too little to give up exact figures for it.
+const WHOLE: usize = 120;
+/// The first sample of the right cases that use one word, and of all right cases.
+const PER_WORD: usize = 2;
+const AT_LARGE: usize = 12;
+/// A word in a larger share of the cases says nothing about which ones an edit reaches.
+const COMMON_WORD: f64 = 0.2;
 
 pub struct Screen<'a> {
     bench: &'a Bench,
-    /// In an order that is random, but the same for every candidate, so that their samples overlap.
+    /// In the order in which they are met: must-pass cases, then rare classes and the bulk in turn.
     cases: Vec<usize>,
+    strata: Rc<Strata>,
+    /// Every candidate is run on all that its parent has met.
     full: bool,
-    by_term: OnceCell<HashMap<String, Vec<usize>>>,
+    by_word: OnceCell<HashMap<String, Vec<usize>>>,
+}
+
+/// Right cases in a random order, of which the first `taken` have been drawn.
+struct Pool {
+    cases: Vec<usize>,
+    taken: usize,
+    next: usize,
 }
 
 impl<'a> Screen<'a> {
     pub fn new(bench: &'a Bench, cases: &[usize], full: bool) -> Self {
+        let (all, strata) = (&bench.cases.all, Rc::new(Strata::new(bench, cases)));
         let mut cases = cases.to_vec();
-        cases.sort_by_cached_key(|&case| bench.cases.all[case].key.with("screen"));
-        Self { bench, full: full || cases.len() <= SMALL_SET, cases, by_term: OnceCell::new() }
+        cases.sort_by_cached_key(|&case| all[case].key.with("screen"));
+        let mut cases = strata.in_turn(&cases);
+        cases.sort_by_key(|&case| !all[case].must_pass);
+        Self { bench, full: full || cases.len() <= WHOLE, cases, strata, by_word: OnceCell::new() }
     }
 
-    fn size(&self, for_small_set: f64) -> usize {
-        (for_small_set * (self.cases.len() as f64 / SMALL_SET as f64).sqrt()) as usize
+    pub fn cases(&self) -> &[usize] {
+        &self.cases
     }
 
-    /// The most cases that one candidate is run on.
-    pub fn most(&self) -> usize {
-        if self.full {
-            self.cases.len()
-        } else {
-            self.size(FAILED + RARE + RELATED + BULK).min(self.cases.len())
-        }
+    /// Whether each candidate is run on every case that has been met.
+    pub fn is_full(&self) -> bool {
+        // Every case tells about a cost, and about a preference.
+        self.full || self.bench.scorer.objective().is_cost() || self.bench.scorer.is_preference()
     }
 
-    /// Probes `harness`, which was made from `parent`. `failed` are the cases that some version got wrong.
-    pub async fn probe(
+    /// `known`, with the outcomes of `batch` added.
+    pub async fn meet(
         &self,
         name: &str,
         harness: &Harness,
-        base: Reference<'_>,
-        parent: Reference<'_>,
-        failed: &BTreeSet<usize>,
+        known: &Probe,
+        batch: &[usize],
+        base: Option<Reference<'_>>,
     ) -> Result<Probe> {
-        let bench = self.bench;
+        let mut probe = Probe { stands_for: Some(self.strata.clone()), ..known.clone() };
+        probe.add(self.bench.probe(name, harness, batch, base).await?);
+        Ok(probe)
+    }
+
+    /// Tries `harness`, which was made from `parent`. Its probe covers the same cases.
+    pub async fn try_out(
+        &self,
+        name: &str,
+        harness: &Harness,
+        parent: Reference<'_>,
+        base: Option<Reference<'_>>,
+    ) -> Result<Probe> {
+        let (bench, known) = (self.bench, &parent.probe.outcomes);
+        let mut met: Vec<usize> =
+            self.cases.iter().copied().filter(|case| known.contains_key(case)).collect();
         // A whole probe that has been paid for beats an estimate.
-        if self.full || bench.is_cached(harness, &self.cases) {
-            return bench.probe(name, harness, &self.cases, Some(base)).await;
+        if self.is_full() || bench.caller().is_cached(harness, &met) {
+            return self.meet(name, harness, &Probe::default(), &met, base).await;
         }
-        let related = self.related(&Edits::between(&parent.harness.files, &harness.files), failed);
-        let (mut wrong, mut rare, mut bulk) = (BTreeMap::<_, Vec<usize>>::new(), Vec::new(), Vec::new());
-        for &case in self.cases.iter().filter(|case| !related.contains(case)) {
-            let is_rare = bench.scorer.stratum(&bench.cases.all[case]).is_some();
-            let was_right = base.probe.outcomes.get(&case).map(|outcome| outcome.is_right());
-            match was_right {
-                Some(was_right) if failed.contains(&case) => {
-                    wrong.entry((was_right, is_rare)).or_default().push(case)
-                }
-                Some(_) if is_rare => rare.push(case),
-                Some(_) => bulk.push(case),
-                None => {}
-            }
-        }
-        let mut weights = BTreeMap::new();
-        let share = self.size(FAILED) as f64 / wrong.values().map(Vec::len).sum::<usize>() as f64;
-        let sampled = wrong
-            .values()
-            .flat_map(|cases| sample(cases, (cases.len() as f64 * share).ceil() as usize, &mut weights));
-        let first: Vec<usize> = sampled.copied().chain(related).collect();
-        let mut probe = bench.probe(name, harness, &first, Some(base)).await?;
+        let is_right = |case: &usize| known[case].is_right();
+        let excess = met.iter().enumerate().filter(|(_, case)| !is_right(case)).nth(BATCH);
+        met.truncate(excess.map_or(met.len(), |(place, _)| place));
 
-        // The cases left were right, so they can only break: what has not gained by now has lost.
-        let mut assumed = Tally::default();
-        rare.iter().chain(&bulk).for_each(|case| assumed.add(&base.probe.outcomes[case].tally, 1.0));
-        let at_best = Probe { weights: weights.clone(), assumed: Some(assumed), ..probe.clone() };
-        let (before, after) = at_best.tallies(parent.probe);
-        let objective = bench.scorer.objective();
-        if !objective.is_cost()
-            && bench.scorer.gain(objective, &before, &after).is_some_and(|gain| gain <= 0.0)
+        let mut probe = Probe { stands_for: Some(self.strata.clone()), ..parent.probe.inherited_on(&met) };
+        let (mut right, first): (Vec<usize>, Vec<usize>) =
+            met.iter().partition(|&case| is_right(case) && !bench.cases.all[*case].must_pass);
+        probe.add(bench.probe(name, harness, &first, base).await?);
+        // The cases left can only break. So it has lost, unless it is as good for less text.
+        if probe.contrast(parent.probe).fixed.is_empty()
+            && harness.files.bytes() >= parent.harness.files.bytes()
         {
-            return Ok(at_best);
+            return Ok(Probe { stopped: true, ..probe });
         }
 
-        let strata = [(&rare, RARE), (&bulk, BULK)]
-            .map(|(cases, size)| (cases.len(), sample(cases, self.size(size), &mut weights)));
-        let rest = bench
-            .probe(&format!("{name}, sample"), harness, &[strata[0].1, strata[1].1].concat(), Some(base))
-            .await?;
-        for (total, taken) in strata.into_iter().filter(|(total, taken)| taken.len() < *total) {
-            // One broken case is what chance does. Multiplied, it would decide between versions that are alike.
-            if let [lone] = rest.failures().filter(|case| taken.contains(case)).collect::<Vec<_>>()[..] {
-                weights
-                    .extend(taken.iter().map(|&case| (case, (total - 1) as f64 / (taken.len() - 1) as f64)));
-                weights.remove(&lone);
-            }
+        // Each candidate has samples of its own: one that was mended on a sample would look best on it.
+        right.sort_by_cached_key(|&case| bench.cases.all[case].key.with(harness.digest.bytes()));
+        let mut pools = self.near(&Edits::between(&parent.harness.files, &harness.files), &right);
+        pools.push(Pool { cases: right, taken: 0, next: AT_LARGE });
+        while !pools.is_empty() && probe.own().count() < 3 * BATCH {
+            let drawn: BTreeSet<usize> = pools.iter().flat_map(Pool::draw).copied().collect();
+            let new: Vec<usize> = drawn.into_iter().filter(|case| probe.inherited.contains(case)).collect();
+            probe.add(bench.probe(&format!("{name}, right cases"), harness, &new, base).await?);
+            pools.retain_mut(|pool| {
+                pool.grow_if(|case| probe.outcomes.get(case).is_some_and(|own| !own.is_right()))
+            });
         }
-        probe.outcomes.extend(rest.outcomes);
-        probe.unavailable.extend(rest.unavailable);
-        Ok(Probe { weights, ..probe })
+        Ok(probe)
     }
 
-    /// For each telling term that the edits add or remove, the cases that use it; the rarest term first.
-    fn reached(&self, edits: &Edits) -> Vec<&[usize]> {
-        let by_term = self.by_term.get_or_init(|| {
-            let mut by_term = HashMap::<_, Vec<usize>>::new();
+    /// For each telling word of the edits, the rare and the other cases of `right` that use it. There a rule that
+    /// reaches too far would show.
+    fn near(&self, edits: &Edits, right: &[usize]) -> Vec<Pool> {
+        let by_word = self.by_word.get_or_init(|| {
+            let mut by_word = HashMap::<_, Vec<usize>>::new();
             for &case in &self.cases {
-                terms(&self.bench.cases.all[case].text())
-                    .into_iter()
-                    .for_each(|term| by_term.entry(term).or_default().push(case));
+                let words = words(&self.bench.cases.all[case].text());
+                words.into_iter().for_each(|word| by_word.entry(word).or_default().push(case));
             }
-            by_term
+            by_word
         });
-        // A term that most of the edits use is their boilerplate.
-        let mut uses = BTreeMap::<String, usize>::new();
-        for edit in &edits.list {
-            (&terms(&edit.removed) ^ &terms(&edit.added))
-                .into_iter()
-                .for_each(|term| *uses.entry(term).or_default() += 1);
-        }
-        let telling = uses.iter().filter(|(_, uses)| **uses <= 2.max(edits.list.len() / 2));
-        let mut reached: Vec<&[usize]> =
-            telling.filter_map(|(term, _)| Some(&by_term.get(term)?[..])).collect();
-        reached.retain(|cases| cases.len() as f64 <= COMMON_TERM * self.cases.len() as f64);
-        reached.sort_by_key(|cases| cases.len());
-        reached
-    }
-
-    /// A few cases for each term of the edits: where a rule that reaches too far would show.
-    fn related(&self, edits: &Edits, failed: &BTreeSet<usize>) -> BTreeSet<usize> {
-        let is_rare = |case: &usize| self.bench.scorer.stratum(&self.bench.cases.all[*case]).is_some();
-        let reached = self.reached(edits);
-        let mut related = BTreeSet::new();
-        for turn in 0..RELATED_PER_TERM {
-            for (cases, rare) in reached.iter().flat_map(|cases| [(cases, false), (cases, true)]) {
-                let next =
-                    cases.iter().filter(|case| !failed.contains(case) && is_rare(case) == rare).nth(turn);
-                related.extend(next.filter(|_| related.len() < self.size(RELATED)));
+        let changed: BTreeSet<String> =
+            edits.list.iter().flat_map(|edit| &words(&edit.removed) ^ &words(&edit.added)).collect();
+        let places: HashMap<usize, usize> = right.iter().copied().zip(0..).collect();
+        let mut pools = BTreeMap::<_, BTreeMap<usize, usize>>::new();
+        for (word, cases) in changed.iter().filter_map(|word| by_word.get_key_value(word)) {
+            if cases.len() as f64 <= COMMON_WORD * self.cases.len() as f64 {
+                for (&case, &place) in cases.iter().filter_map(|case| places.get_key_value(case)) {
+                    pools.entry((word, self.strata.is_rare(case))).or_default().insert(place, case);
+                }
             }
         }
-        related
-    }
-
-    /// Whether more broke than chance explains, or what broke is what the edits name.
-    pub fn broke_beyond_noise(&self, contrast: &Contrast, edits: &Edits) -> bool {
-        let by_chance = NOISE * (contrast.still_right + contrast.broken.len()) as f64;
-        let named = |cases: &&[usize]| {
-            cases.iter().filter(|case| contrast.broken.binary_search(case).is_ok()).count() > 1
-        };
-        contrast.broken.len() as f64 > by_chance + 2.0 * by_chance.sqrt()
-            || self.reached(edits).iter().any(named)
+        let pool =
+            |cases: BTreeMap<_, _>| Pool { cases: cases.into_values().collect(), taken: 0, next: PER_WORD };
+        pools.into_values().map(pool).collect()
     }
 }
 
-fn terms(text: &str) -> BTreeSet<String> {
+impl Pool {
+    fn draw(&self) -> &[usize] {
+        &self.cases[self.taken..self.cases.len().min(self.taken + self.next)]
+    }
+
+    /// Moves on to a larger draw if a case of this one `broke`, and says whether there is one.
+    fn grow_if(&mut self, broke: impl Fn(&usize) -> bool) -> bool {
+        let is_harmed = self.draw().iter().any(broke);
+        (self.taken, self.next) = (self.taken + self.draw().len(), self.next * 4);
+        is_harmed && self.taken < self.cases.len()
+    }
+}
+
+fn words(text: &str) -> BTreeSet<String> {
     text::terms(text).into_iter().collect()
 }
 
-/// The first `size` cases, each weighted to stand for its share of them all.
-fn sample<'a>(cases: &'a [usize], size: usize, weights: &mut BTreeMap<usize, f64>) -> &'a [usize] {
-    let taken = &cases[..size.min(cases.len())];
-    if taken.len() < cases.len() {
-        weights.extend(taken.iter().map(|&case| (case, cases.len() as f64 / taken.len() as f64)));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drawn(size: usize, broke: impl Fn(&usize) -> bool + Copy) -> usize {
+        let mut pool = Pool { cases: (0..size).collect(), taken: 0, next: PER_WORD };
+        while pool.grow_if(broke) {}
+        pool.taken
     }
-    taken
+
+    #[test]
+    fn a_sample_grows_for_as_long_as_it_shows_harm() {
+        assert_eq!(
+            [drawn(100, |_| false), drawn(100, |&case| case == 1), drawn(100, |_| true)],
+            [2, 10, 100]
+        );
+    }
 }

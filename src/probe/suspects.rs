@@ -36,40 +36,38 @@ pub struct Suspects {
     pub suspects: Vec<Suspect>,
 }
 
-impl Bench {
-    /// Training cases only, from the cache only.
-    pub async fn suspects(&self) -> Result<Suspects> {
-        let (project, setup) = (self.project(), self.conditions().setup);
-        let probes = History::new(project).notes()?.all::<Measurement>().rev();
-        let probes = probes
-            .filter(|noted| noted.record.conditions.setup == setup && project.repo.has_commit(noted.commit));
-        let mut seen = BTreeSet::new();
-        let commits = probes.filter(|noted| seen.insert(noted.record.harness)).map(|noted| noted.commit);
-        // By case and item; None once a version has answered otherwise.
-        let mut found = BTreeMap::<(usize, usize), Option<Suspect>>::new();
-        let (mut open, mut versions) = (self.part(Part::Train), 0);
-        open.retain(|&case| !self.cases.all[case].expected.is_empty());
-        for commit in commits.take(LATEST_VERSIONS) {
-            let probe = self.cached(&project.harness_at(commit)?, &open, None).await?;
-            versions += usize::from(!probe.outcomes.is_empty() || (open.is_empty() && versions > 0));
-            for (&place, outcome) in &probe.outcomes {
-                for (item, now) in disputed(&self.cases.all[place], outcome).into_iter().enumerate() {
-                    let known = found.entry((place, item)).or_insert_with(|| now.clone());
-                    let agreed =
-                        known.take().filter(|known| now.is_some_and(|now| now.answer == known.answer));
-                    *known = agreed.map(|known| Suspect { versions: known.versions + 1, ..known });
-                }
+/// Training cases only, from the cache only.
+pub async fn find(bench: &Bench) -> Result<Suspects> {
+    let (project, setup) = (bench.project(), bench.conditions().setup);
+    let notes = History::new(project).notes()?;
+    let probes = notes.all::<Measurement>().rev();
+    let probes = probes
+        .filter(|noted| noted.record.conditions.setup == setup && project.repo.has_commit(noted.commit));
+    let mut seen = BTreeSet::new();
+    let commits = probes.filter(|noted| seen.insert(noted.record.harness)).map(|noted| noted.commit);
+    // By case and item; None once a version has answered otherwise.
+    let mut found = BTreeMap::<(usize, usize), Option<Suspect>>::new();
+    let (mut open, mut versions) = (bench.part(Part::Train), 0);
+    open.retain(|&case| !bench.cases.all[case].expected.is_empty());
+    for commit in commits.take(LATEST_VERSIONS) {
+        let probe = bench.cached(&project.harness_at(commit)?, &open, 0, None).await?;
+        versions += usize::from(!probe.outcomes.is_empty() || (open.is_empty() && versions > 0));
+        for (&place, outcome) in &probe.outcomes {
+            for (item, now) in disputed(&bench.cases.all[place], outcome).into_iter().enumerate() {
+                let known = found.entry((place, item)).or_insert_with(|| now.clone());
+                let agreed = known.take().filter(|known| now.is_some_and(|now| now.answer == known.answer));
+                *known = agreed.map(|known| Suspect { versions: known.versions + 1, ..known });
             }
-            open.retain(|&case| {
-                let mut items = found.range((case, 0)..(case + 1, 0)).peekable();
-                items.peek().is_none() || items.any(|(_, suspect)| suspect.is_some())
-            });
         }
-        let mut suspects: Vec<Suspect> = found.into_values().flatten().collect();
-        suspects.retain(|suspect| suspect.versions >= versions.min(2));
-        suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.versions));
-        Ok(Suspects { versions, suspects })
+        open.retain(|&case| {
+            let mut items = found.range((case, 0)..(case + 1, 0)).peekable();
+            items.peek().is_none() || items.any(|(_, suspect)| suspect.is_some())
+        });
     }
+    let mut suspects: Vec<Suspect> = found.into_values().flatten().collect();
+    suspects.retain(|suspect| suspect.versions >= versions.min(2));
+    suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.versions));
+    Ok(Suspects { versions, suspects })
 }
 
 /// For each item, whether this answer disputes its label. A reply that was not parsed says nothing of any.

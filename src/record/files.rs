@@ -132,6 +132,10 @@ impl Files {
         Ok(())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.values().map(|file| file.bytes.len()).sum()
+    }
+
     pub fn digest(&self) -> Digest {
         let file = |(path, file): (&String, &File)| {
             Digest::of([path.as_bytes(), &(file.mode as u32).to_le_bytes(), &file.bytes]).bytes()

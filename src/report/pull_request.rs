@@ -3,8 +3,9 @@
 use super::{Table, markdown, run, thousands};
 use crate::{
     base::text,
-    history::{Look, Measurement, Part, Verdict, defused},
-    round::{Gated, Reasoned, Review, Ruling},
+    history::{GateTest, Measurement, Part, Verdict, defused},
+    proof::{must_pass, verdict::Ruling},
+    round::{CheckedChange, Reasoned, Review},
     score::Metric,
 };
 
@@ -24,6 +25,9 @@ pub fn body(review: &Review) -> String {
         ),
         (None, _) => format!("**{label} is not measured** as it now stands."),
         (Some(look), None) if look.fitted => format!("**{label} gains on the cases that it was fitted to.**"),
+        (Some(look), None) if look.folds.is_some() => {
+            format!("**The search that made {label} passed cross-validation.**")
+        }
         (Some(_), None) => format!("**{label} passed the held-out gate.**"),
         (Some(_), Some((Verdict::Inconclusive, why))) => format!("**{label} is inconclusive:** {why}."),
         (Some(_), Some((_, why))) => format!("**{label} did not pass the gate:** {}.", defused(why)),
@@ -65,14 +69,15 @@ pub fn body(review: &Review) -> String {
     )
 }
 
-pub fn gate(gated: &Gated) -> String {
+pub fn gate(gated: &CheckedChange) -> String {
     let mut parts = vec![format!(
         "### Harness gate: {}",
         match gated.verdict {
             Ruling::Unchanged => "passed, since the harness is unchanged",
             Ruling::Unconfigured => "nothing is checked, since this change adds the config",
             Ruling::Unmeasured => "the rules are kept, but the change is not measured",
-            Ruling::Passed => "passed, with no loss beyond chance",
+            Ruling::Passed => "passed, with no large loss",
+            Ruling::Inconclusive => "no loss is shown, but a large one cannot be ruled out",
             Ruling::Violation => "failed, since the change breaks the rules",
             Ruling::Regression => "failed, since the change is a regression",
         }
@@ -86,7 +91,23 @@ pub fn gate(gated: &Gated) -> String {
             "A loss this large has p = {:.3}; the gate fails at {}.",
             look.comparison.p_loss, look.alpha
         );
-        parts.push(format!("{}. {}", run::change(look), contrast(look)));
+        parts.push(format!(
+            "{}. {}",
+            run::change(look, &text::count(look.comparison.records, "case")),
+            contrast(look)
+        ));
+        let worst = gated.worst_case.filter(|_| gated.verdict == Ruling::Inconclusive);
+        parts.extend(worst.map(|worst| {
+            format!(
+                "These cases are too few or too noisy to rule out {}. Add cases, or review it yourself.",
+                run::gain(look.conditions.metric, Some(worst))
+            )
+        }));
+        parts.extend(
+            must_pass::objection(look.course.must_pass_failed)
+                .map(|objection| format!("It is refused: {objection}.")),
+        );
+        parts.extend(run::model_change(look).map(|change| defused(&change)));
         parts.extend((look.comparison.gain < Some(0.0)).then_some(loss));
         parts
             .extend(look.broken_guards.iter().map(|guard| format!("It breaks a guard: {}.", defused(guard))));
@@ -110,11 +131,11 @@ pub fn gate(gated: &Gated) -> String {
     parts.join("\n\n")
 }
 
-fn comparison(look: &Look) -> String {
+fn comparison(look: &GateTest) -> String {
     format!("{} {}", run::comparison(look), contrast(look))
 }
 
-fn contrast(look: &Look) -> String {
+fn contrast(look: &GateTest) -> String {
     format!(
         "With {}, it fixed {} and broke {}.",
         code(&look.conditions.model),
@@ -149,7 +170,11 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
     let moved = |old: Option<f64>, new: Option<f64>| (new.unwrap_or(0.0) - old.unwrap_or(0.0)).abs();
     changed.sort_by(|a, b| moved(b.0.f1, b.1.f1).total_cmp(&moved(a.0.f1, a.1.f1)));
     let mut classes = Table::new([
-        if after.split == Part::Holdout { "class, held out" } else { "class, training" },
+        match after.split {
+            Part::Holdout => "class, held out",
+            Part::Train => "class, training",
+            Part::All => "class",
+        },
         "items",
         "precision",
         "recall",
@@ -157,8 +182,9 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
     ]);
     for (old, new) in changed.iter().take(MAX_CLASSES) {
         let figures = [(old.precision, new.precision), (old.recall, new.recall), (old.f1, new.f1)];
-        let figures =
-            figures.map(|(old, new)| format!("{} → {}", shown(Metric::F1, old), shown(Metric::F1, new)));
+        let mark = if before.partial || after.partial { "~" } else { "" };
+        let figures = figures
+            .map(|(old, new)| format!("{mark}{} → {mark}{}", shown(Metric::F1, old), shown(Metric::F1, new)));
         classes.row([code(&text::line(&new.class, 60)), thousands(new.support)].into_iter().chain(figures));
     }
     let more =

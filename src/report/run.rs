@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::{Table, thousands};
 use crate::{
     base::text,
-    history::{Fate, Look, Measurement, Summary, Verdict},
+    history::{Course, GateTest, Measurement, ProposalStatus, Stop, Summary, Verdict},
     score::{Comparison, Metric},
 };
 
@@ -48,12 +48,15 @@ pub fn probes<'a>(first: &str, rows: impl IntoIterator<Item = (String, Option<&'
         let value =
             |metric: &Metric| probe.figures.get(*metric).map(|value| format!("{mark}{}", metric.show(value)));
         let optional = |number: Option<usize>| number.map(thousands).unwrap_or_default();
+        let changed = |number: Option<usize>| {
+            number.map(|number| format!("{mark}{}", thousands(number))).unwrap_or_default()
+        };
         let counts = [
             thousands(probe.scored),
             unparsed(probe, mark),
             optional(Some(probe.unavailable).filter(|&count| count > 0)),
-            optional(probe.fixed),
-            optional(probe.broken),
+            changed(probe.fixed),
+            changed(probe.broken),
             thousands(probe.size),
         ];
         table.row(
@@ -72,7 +75,7 @@ fn unparsed(probe: &Measurement, mark: &str) -> String {
         .unparsed_by_cause
         .iter()
         .map(|(cause, count)| format!("{mark}{count} {}", cause.describe()));
-    let repaired = (probe.figures.repaired > 0).then(|| format!("{} repaired", probe.figures.repaired));
+    let repaired = (probe.figures.repaired > 0).then(|| format!("{mark}{} repaired", probe.figures.repaired));
     let causes =
         Some(causes.collect::<Vec<_>>().join(", ")).filter(|causes| !causes.is_empty()).unwrap_or("0".into());
     repaired.map_or(causes.clone(), |repaired| format!("{causes} ({repaired})"))
@@ -81,10 +84,16 @@ fn unparsed(probe: &Measurement, mark: &str) -> String {
 /// Every version on the training cases, then the base and the winner on the held-out ones.
 pub fn versions(summary: &Summary) -> Table {
     let train = summary.versions.iter().map(|version| (version.label.clone(), version.train.as_ref()));
-    let tested = summary.holdout.as_ref().map(|look| ["base", look.label.as_str()]).into_iter().flatten();
-    let held_out = tested.filter_map(|label| {
+    let tested = summary.holdout.iter().flat_map(|look| [(look, "base"), (look, look.label.as_str())]);
+    let held_out = tested.filter_map(|(look, label)| {
         let probe = summary.versions.iter().find(|version| version.label == label)?.holdout.as_ref()?;
-        Some((format!("{label}, held out"), Some(probe)))
+        let name = match look.folds {
+            Some(_) if label != "base" => "each fold's best, unseen".into(),
+            Some(_) => "base, afresh".into(),
+            None if look.fitted => format!("{label}, afresh"),
+            None => format!("{label}, held out"),
+        };
+        Some((name, Some(probe)))
     });
     probes("version", train.chain(held_out))
 }
@@ -94,7 +103,7 @@ pub fn caveats<'a>(probes: impl Iterator<Item = &'a Measurement> + Clone) -> Vec
     let any = |test: fn(&Measurement) -> bool| probes.clone().any(test);
     let caveats = [
         any(|probe| probe.partial)
-            .then_some("~ estimated for all training cases from those scored; --full scores them all."),
+            .then_some("~ estimated from the cases scored, or counted among them only."),
         any(|probe| probe.conditions.preference)
             .then_some("The score is a judge's preference over the base (50 is a tie), not correctness."),
     ];
@@ -137,17 +146,22 @@ pub fn remarks(summary: &Summary) -> Vec<String> {
     }
     let stopped = probed.iter().filter(|(_, probe)| probe.stopped);
     remarks.extend(stopped.map(|(label, _)| {
-        format!("{label} could no longer gain and was stopped early; its figures are its best case.")
+        format!("{label} fixed nothing and was stopped early; its figures are its best case.")
     }));
     let skipped = summary.skipped.iter().map(|skipped| {
         format!(
             "{}: no candidate ({}): {}",
             skipped.label,
-            skipped.fate.name(),
+            skipped.status,
             skipped.reason.as_deref().unwrap_or_default()
         )
     });
-    remarks.into_iter().chain(skipped).collect()
+    let stop = summary.stopped.filter(|&stop| stop != Stop::AsAsked && summary.versions.len() > 1);
+    remarks
+        .into_iter()
+        .chain(skipped)
+        .chain(stop.map(|stop| format!("The search stopped because {stop}.")))
+        .collect()
 }
 
 /// A gain in points, or for a cost the share saved.
@@ -158,10 +172,22 @@ pub fn gain(metric: Metric, gain: Option<f64>) -> String {
 }
 
 /// The two figures and the gain's interval, as the start of a sentence.
-pub fn change(look: &Look) -> String {
-    let (metric, comparison) = (look.conditions.metric, &look.comparison);
-    let show = |value: Option<f64>| value.map_or("unknown".into(), |value| metric.show(value));
-    let cases = text::count(comparison.records, if look.fitted { "fitted case" } else { "held-out case" });
+pub fn change(look: &GateTest, cases: &str) -> String {
+    let (metric, comparison, course) = (look.conditions.metric, &look.comparison, &look.course);
+    let mark = if course.unused > 0 { "~" } else { "" };
+    let show =
+        |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)));
+    let details = [
+        (course.unused > 0).then(|| format!("of {}", thousands(comparison.records + course.unused))),
+        course
+            .units
+            .filter(|&units| units < comparison.records)
+            .map(|units| format!("{units} without near-duplicates")),
+        course.repeats.filter(|&repeats| repeats > 1).map(|repeats| format!("each run {repeats} times")),
+    ];
+    let details = Some(details.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        .filter(|details| !details.is_empty());
+    let cases = details.map_or(cases.into(), |details| format!("{cases} ({details})"));
     let name =
         if look.conditions.preference { "the judge's preference (not correctness)" } else { metric.name() };
     let [change, low, high] =
@@ -185,15 +211,34 @@ pub fn change(look: &Look) -> String {
 }
 
 /// The comparison, in one sentence.
-pub fn comparison(look: &Look) -> String {
-    let (figures, comparison) = (change(look), &look.comparison);
+pub fn comparison(look: &GateTest) -> String {
+    let (figures, comparison) = (change(look, &look.cases()), &look.comparison);
     let p = if comparison.p < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", comparison.p) };
-    match (look.fitted, look.look) {
+    let sentence = match (look.fitted, look.look) {
         (true, _) => format!("{figures}. The editors saw these cases, so new ones will likely gain less."),
         (false, 1) => format!("{figures}, {p}."),
         (false, number) => {
             format!("{figures}, {p}; look {number} at these cases needs p ≤ {:.3}.", look.alpha)
         }
+    };
+    let folds = look.folds.map(|folds| {
+        format!(
+            "Each of {folds} folds was judged by a version that had not learned from it. That tests the search, not the exact text of {}, which learned from every case.",
+            look.label
+        )
+    });
+    [sentence].into_iter().chain(folds).chain(model_change(look)).collect::<Vec<_>>().join(" ")
+}
+
+/// Says so if the provider has put another model behind the same name.
+pub fn model_change(look: &GateTest) -> Option<String> {
+    let Course { served_by, served_before, .. } = &look.course;
+    let [now, before] = [served_by, served_before]
+        .map(|names| text::line(&Vec::from_iter(names.iter().cloned()).join(", "), 200));
+    match (served_by.len(), served_before.len()) {
+        (0 | 1, 0) => None,
+        (_, 0) => Some(format!("The model changed during the test ({now}); both sides met it alike.")),
+        _ => Some(format!("The model has changed from {before} to {now}; both sides were run afresh on it.")),
     }
 }
 
@@ -227,16 +272,16 @@ pub fn next_step(summary: &Summary) -> String {
         Some(Verdict::Inconclusive) => {
             let needed = summary.holdout.as_ref().and_then(|look| look.records_needed);
             let more = needed.map_or("add cases".into(), |needed| {
-                format!("about {} held-out cases would settle it", thousands(needed))
+                format!("about {} cases to judge on would settle it", thousands(needed))
             });
-            format!(
-                "{more}. `git harness run --from {winner}` builds on it; `git harness adopt {winner}{approve}` takes it unproven."
-            )
+            // No case is left to judge what is built on a version that has learned from all of them.
+            let build = summary.folds.map_or(format!("`git harness run --from {winner}` builds on it; "), |_| String::new());
+            format!("{more}. {build}`git harness adopt {winner}{approve}` takes it unproven.")
         }
         Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.is_empty() => {
             "add cases that the harness gets wrong.".into()
         }
-        Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.iter().all(|skipped| skipped.fate == Fate::Failed) => {
+        Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.iter().all(|skipped| skipped.status == ProposalStatus::Failed) => {
             "every editor failed. Mend what [editor] names, then `git harness run`; the base's replies are kept.".into()
         }
         Some(Verdict::Kept) => {

@@ -3,87 +3,104 @@
 use futures_util::future::try_join_all;
 
 use super::{
-    Measured,
-    propose::Answer,
-    search::{Search, Step},
+    evidence,
+    propose::{self, Work},
+    search::{Measured, Search, Step},
 };
 use crate::{
     base::Result,
     config::Compose,
     git::Oid,
     harness::{diff::Edits, merge::merge},
-    history::{Fate, Label, Message, Trailer, Version},
+    history::{Label, Message, ProposalStatus, Trailer, Version},
     record::{Files, Role},
 };
 
+/// The best INV with the best DOM, the second with the second, and so on. A candidate without support is left out.
+pub async fn compose_all(search: &Search<'_>, step: &Step, proposed: &[Measured]) -> Result<Vec<Measured>> {
+    if search.context.config().round.compose == Compose::Off {
+        return Ok(Vec::new());
+    }
+    let labels = |role| Label::siblings(role, step.number, search.plan.width());
+    let ranked = [Role::Inv, Role::Dom, Role::Undivided].map(|role| {
+        let is_own = |candidate: &&Measured| {
+            labels(role).any(|label| search.branches.name(label) == candidate.label())
+        };
+        let mut own: Vec<&Measured> = proposed.iter().filter(is_own).collect();
+        own.retain(|candidate| search.feedback.supports(candidate, &step.parent));
+        own.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
+        own
+    });
+    let composed = labels(Role::Compose).enumerate().map(async |(place, label)| {
+        let inputs = ranked.iter().filter_map(|own| own.get(place).or(own.first()).copied()).collect();
+        Composition { search, step, label, inputs }.run().await
+    });
+    Ok(try_join_all(composed).await?.into_iter().flatten().collect())
+}
+
+fn rank(candidate: &Measured) -> f64 {
+    candidate.standing.gain.unwrap_or(f64::MIN)
+}
+
+struct Composition<'a> {
+    search: &'a Search<'a>,
+    step: &'a Step,
+    label: Label,
+    inputs: Vec<&'a Measured>,
+}
+
 /// The scripted merge of some candidates.
-struct Draft {
+struct Merge {
     files: Files,
     parents: Vec<Oid>,
     /// What keeps it from being probed: conflicts, or rules that only the merged files break.
     defects: Vec<String>,
 }
 
-impl Search<'_> {
-    /// The best INV with the best DOM, the second with the second, and so on.
-    pub async fn compose_all(&self, step: &Step, proposed: &[Measured]) -> Result<Vec<Measured>> {
-        if self.round.config().round.compose == Compose::Off {
-            return Ok(Vec::new());
-        }
-        let ranked = |role: Role| {
-            let names: Vec<String> =
-                Label::siblings(role, step.number, self.width()).map(|label| self.name(label)).collect();
-            let mut own: Vec<&Measured> =
-                proposed.iter().filter(|candidate| names.contains(&candidate.version.label)).collect();
-            let rank =
-                |candidate| self.gain(candidate).filter(|_| self.solving.is_none()).unwrap_or(f64::MIN);
-            own.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
-            own
-        };
-        let ranked = [Role::Inv, Role::Dom, Role::Undivided].map(ranked);
-        let composed =
-            Label::siblings(Role::Compose, step.number, self.width()).enumerate().map(|(place, label)| {
-                let inputs =
-                    ranked.iter().filter_map(|own| own.get(place).or(own.first()).copied()).collect();
-                self.compose(step, label, inputs)
-            });
-        Ok(try_join_all(composed).await?.into_iter().flatten().collect())
-    }
-
-    async fn compose(&self, step: &Step, label: Label, inputs: Vec<&Measured>) -> Result<Option<Measured>> {
-        let (history, name) = (&self.round.history, self.name(label));
-        let old = history.tip(&name)?;
-        let outdated = self.holds_withdrawn(step, &name)?;
+impl Composition<'_> {
+    async fn run(&self) -> Result<Option<Measured>> {
+        let (branches, repo) = (&self.search.branches, self.search.context.history.repo());
+        let old = branches.tip(self.label)?;
+        let outdated = old.map_or(Ok(false), |old| self.holds_withdrawn(old))?;
         let kept = old.filter(|_| !outdated);
         // What a person has committed on a candidate since is merged into the composition.
-        let is_new = |input: &&Measured| {
-            kept.is_none_or(|kept| !history.repo().is_ancestor(input.version.commit, kept))
-        };
-        let new: Vec<&Measured> = inputs.iter().copied().filter(is_new).collect();
-        let version = match new.is_empty() || (old.is_none() && self.was_asked(&name)?) {
+        let is_new =
+            |input: &&Measured| kept.is_none_or(|kept| !repo.is_ancestor(input.version.commit, kept));
+        let new: Vec<&Measured> = self.inputs.iter().copied().filter(is_new).collect();
+        let version = match new.is_empty() || (old.is_none() && branches.was_asked(self.label)?) {
             true if outdated => None,
-            true => self.existing(step, label).await?,
-            false => self.make(step, label, &inputs, self.draft(step, kept, &new).await?, old).await?,
+            true => propose::existing(self.search, self.step, self.label).await?,
+            false => self.make(self.merge(kept, &new).await?, old).await?,
         };
         match version {
-            Some(version) => self.measure(version, step).await.map(Some),
-            None if outdated => self.decline(&name, Fate::Failed, "it holds edits that were withdrawn"),
+            Some(version) => self.measure(version).await.map(Some),
+            None if outdated => {
+                branches.decline(self.label, ProposalStatus::Failed, "it holds edits that were withdrawn")
+            }
             None => Ok(None),
         }
     }
 
-    /// Whether a composition holds a commit that a person has since amended, reset or deleted with its branch.
-    /// One that they have committed on is their own.
-    fn holds_withdrawn(&self, step: &Step, name: &str) -> Result<bool> {
-        let (history, repo) = (&self.round.history, self.round.history.repo());
-        let Some(tip) = history.tip(name)? else { return Ok(false) };
-        let proposals: Vec<_> = self.proposals()?.collect();
+    /// Against its best input, which has been tried on most of what it would need.
+    async fn measure(&self, version: Version) -> Result<Measured> {
+        let nearest = self.inputs.iter().copied().max_by(|a, b| rank(a).total_cmp(&rank(b)));
+        self.search.measure(version, nearest.unwrap_or(&self.step.parent), self.step).await
+    }
+
+    /// Whether `tip` holds a commit that a person has since amended, reset or deleted with its branch. A composition
+    /// that they have committed on is their own.
+    fn holds_withdrawn(&self, tip: Oid) -> Result<bool> {
+        let (branches, repo) = (&self.search.branches, self.search.context.history.repo());
+        let proposals = branches.proposals()?;
         let is_ours = Message::parse(&repo.commit(tip)?.message).get::<String>(Trailer::Label).is_some()
             && proposals.iter().any(|made| made.commit == Some(tip));
-        for label in self.labels(step.number).map(|label| self.name(label)) {
-            let holders = [history.tip(&label)?, Some(repo.head()?)];
+        for label in self.search.labels(self.step.number) {
+            let holders = [branches.tip(label)?, Some(repo.head()?)];
             let is_gone = |commit| !holders.iter().flatten().any(|&holder| repo.is_ancestor(commit, holder));
-            let mut made = proposals.iter().filter(|made| made.label == label).filter_map(|made| made.commit);
+            let mut made = proposals
+                .iter()
+                .filter(|made| made.label == branches.name(label))
+                .filter_map(|made| made.commit);
             if is_ours && made.any(|commit| repo.is_ancestor(commit, tip) && is_gone(commit)) {
                 return Ok(true);
             }
@@ -91,134 +108,105 @@ impl Search<'_> {
         Ok(false)
     }
 
-    async fn draft(&self, step: &Step, old: Option<Oid>, inputs: &[&Measured]) -> Result<Draft> {
-        let (history, parent) = (&self.round.history, &step.parent.version);
+    async fn merge(&self, old: Option<Oid>, inputs: &[&Measured]) -> Result<Merge> {
+        let (context, parent) = (self.search.context, &self.step.parent.version);
+        let history = &context.history;
         let old = old.map(|old| history.version("composition", old)).transpose()?;
         let versions: Vec<&Version> = old.iter().chain(inputs.iter().map(|input| &input.version)).collect();
         let first = versions[0];
-        let mut draft =
-            Draft { files: first.harness.files.clone(), parents: vec![first.commit], defects: Vec::new() };
+        let mut all =
+            Merge { files: first.harness.files.clone(), parents: vec![first.commit], defects: Vec::new() };
         for next in &versions[1..] {
             let fork = history.repo().merge_base(first.commit, next.commit).unwrap_or(parent.commit);
-            let merged = merge(
-                &history.project.harness_at(fork)?.files,
-                &draft.files,
-                &next.harness.files,
-                [&first.label, &next.label],
-            );
-            draft.files = merged.files;
-            draft.parents.push(next.commit);
-            draft.defects.extend(merged.conflicts.iter().map(|path| format!("the edits conflict in {path}")));
+            let fork = history.project.harness_at(fork)?.files;
+            let merged = merge(&fork, &all.files, &next.harness.files, [&first.label, &next.label]);
+            all.files = merged.files;
+            all.parents.push(next.commit);
+            all.defects.extend(merged.conflicts.iter().map(|path| format!("the edits conflict in {path}")));
         }
-        if draft.defects.is_empty() && versions.len() > 1 {
-            let findings = self
-                .round
-                .validator
-                .check_all(self.author(Role::Compose), &parent.harness.files, &draft.files)
-                .await?;
-            draft.defects.extend(
+        if all.defects.is_empty() && versions.len() > 1 {
+            let author = self.search.feedback.author(Role::Compose);
+            let findings = context.validator.check_all(author, &parent.harness.files, &all.files).await?;
+            all.defects.extend(
                 (!findings.violations.is_empty()).then(|| format!("the merge breaks the rules:\n{findings}")),
             );
         }
-        Ok(draft)
+        Ok(all)
     }
 
-    async fn make(
-        &self,
-        step: &Step,
-        label: Label,
-        inputs: &[&Measured],
-        draft: Draft,
-        old: Option<Oid>,
-    ) -> Result<Option<Version>> {
-        let (history, name, parent) = (&self.round.history, self.name(label), &step.parent.version);
-        let commit = |parents: &[Oid], files: &Files, reasons: String, used: Vec<String>| {
-            history.commit_candidate(&self.candidate(step, &name, reasons, used), parents, files)
-        };
-        let names: Vec<&str> = inputs.iter().map(|input| input.label()).collect();
+    async fn make(&self, merge: Merge, old: Option<Oid>) -> Result<Option<Version>> {
+        let Self { search, step, label, .. } = *self;
+        let (context, setting) = (search.context, search.context.config().round.compose);
         let reasons_of = |input: &&Measured| {
-            let reasons = self.reasons(&input.version);
-            (!reasons.is_empty()).then(|| format!("{}: {reasons}", input.label()))
+            Some(context.reasons(&input.version))
+                .filter(|reasons| !reasons.is_empty())
+                .map(|reasons| format!("{}: {reasons}", input.label()))
         };
-        let inherited = inputs.iter().filter_map(reasons_of).collect::<Vec<_>>().join("\n\n");
-        let is_merge = draft.parents.len() > 1;
-        let reasons = format!("merge {}\n\n{inherited}", names.join(" and "));
-        let merged = (is_merge && draft.defects.is_empty())
-            .then(|| commit(&draft.parents, &draft.files, reasons, Vec::new()))
-            .transpose()?;
+        let inherited = self.inputs.iter().filter_map(reasons_of).collect::<Vec<_>>().join("\n\n");
+        let names: Vec<&str> = self.inputs.iter().map(|input| input.label()).collect();
+        let is_merge = merge.parents.len() > 1;
+        let plain = || Work {
+            files: merge.files.clone(),
+            reasons: format!("Merge {}\n\n{inherited}", names.join(" and ")),
+            used: Vec::new(),
+        };
+        let merged = (is_merge && merge.defects.is_empty())
+            .then(|| propose::commit(search, step, label, &merge.parents, plain()));
+        let mut result = merged.transpose()?;
 
-        let mut why = self.doubts(step, inputs, &draft);
+        let mut doubts = self.doubts(&merge);
         let mut probed = None;
-        if let Some(merged) =
-            merged.as_ref().filter(|_| why.is_empty() && self.round.config().round.compose == Compose::Auto)
-        {
-            let measured = self.measure(merged.clone(), step).await?;
-            why.extend(self.broke(step, &measured));
-            probed = Some(measured);
+        if let Some(merged) = result.clone().filter(|_| doubts.is_empty() && setting == Compose::Auto) {
+            let measured = probed.insert(self.measure(merged).await?);
+            doubts.extend(search.feedback.doubt(measured, &step.parent));
         }
-
-        let mut result = merged.clone();
-        if !why.is_empty() && self.round.config().round.compose != Compose::Merge {
-            let shown: Vec<&Measured> = inputs.iter().copied().chain(&probed).collect();
-            let evidence =
-                self.contrasts(step, &shown, &format!("You are called because {}.", why.join("; ")));
-            match self.ask(label, &parent.harness.files, &draft.files, &evidence).await? {
-                Answer::Edits { files, reasons, used } if files != draft.files => {
-                    let parents = merged.map_or(draft.parents.clone(), |merged| vec![merged.commit]);
-                    result = Some(commit(&parents, &files, format!("{reasons}\n\n{inherited}"), used)?);
+        if !doubts.is_empty() && setting != Compose::Merge {
+            let shown: Vec<&Measured> = self.inputs.iter().copied().chain(&probed).collect();
+            let preface = format!("You are called because {}.", doubts.join("; "));
+            let evidence = evidence::of_contrasts(search, &step.parent, &shown, &preface);
+            match propose::ask(search, label, &step.parent.version.harness.files, &merge.files, &evidence)
+                .await?
+            {
+                Ok(work) if work.files != merge.files => {
+                    let parents = result.map_or(merge.parents.clone(), |merged| vec![merged.commit]);
+                    let work = Work { reasons: format!("{}\n\n{inherited}", work.reasons), ..work };
+                    result = Some(propose::commit(search, step, label, &parents, work)?);
                 }
-                Answer::Nothing(fate, reason) if merged.is_none() => {
-                    return self.decline(&name, fate, &reason);
+                Ok(_) => {}
+                Err((status, reason)) if result.is_none() => {
+                    return search.branches.decline(label, status, &reason);
                 }
-                Answer::Nothing(_, reason) => {
-                    self.round.say(&format!("{name}: the plain merge stands: {reason}"))
+                Err((_, reason)) => {
+                    context.say(&format!("{}: the plain merge stands: {reason}", search.branches.name(label)))
                 }
-                Answer::Edits { .. } => {}
             }
         }
         match result {
-            Some(version) => {
-                history.set_branch(&name, old, version.commit)?;
-                self.accept(version).map(Some)
+            Some(version) => search.branches.publish(version, old),
+            None if is_merge => {
+                search.branches.decline(label, ProposalStatus::Failed, &merge.defects.join("; "))
             }
-            None if is_merge => self.decline(&name, Fate::Failed, &draft.defects.join("; ")),
             None => Ok(None),
         }
     }
 
     /// The reasons to call the composer that are known before the merge is probed.
-    fn doubts(&self, step: &Step, inputs: &[&Measured], draft: &Draft) -> Vec<String> {
-        let mut why = draft.defects.clone();
-        if let [first, second] = inputs {
-            let [first, second] = [first, second].map(|input| {
-                Edits::between(&step.parent.version.harness.files, &input.version.harness.files)
-            });
-            let both = first
-                .sections()
-                .intersection(&second.sections())
-                .map(|(path, title)| format!("{path} {title}"))
-                .collect::<Vec<_>>();
-            why.extend(
-                both.iter()
-                    .map(|place| format!("both edited {}, so their rules may clash", place.trim_end())),
-            );
+    fn doubts(&self, merge: &Merge) -> Vec<String> {
+        let (mut doubts, parent) = (merge.defects.clone(), &self.step.parent);
+        if let [first, second] = self.inputs[..] {
+            let [first, second] = [first, second]
+                .map(|input| Edits::between(&parent.version.harness.files, &input.version.harness.files));
+            for (path, title) in first.sections().intersection(&second.sections()) {
+                doubts.push(format!(
+                    "both edited {}, so their rules may clash",
+                    format!("{path} {title}").trim_end()
+                ));
+            }
         }
-        if self.solving.is_some() || self.round.config().round.compose == Compose::Editor {
-            why.push("every composition is reviewed".into());
+        if self.search.context.config().round.compose == Compose::Editor {
+            doubts.push("every composition is reviewed".into());
         }
-        // A lone candidate that fixed nothing has no part worth saving.
-        let is_futile = matches!(inputs, [only] if only.probe.contrast(&step.parent.probe).fixed.is_empty());
-        if self.solving.is_none() && !is_futile {
-            why.extend(inputs.iter().filter_map(|input| self.broke(step, input)));
-        }
-        why
-    }
-
-    fn broke(&self, step: &Step, candidate: &Measured) -> Option<String> {
-        let edits = Edits::between(&step.parent.version.harness.files, &candidate.version.harness.files);
-        let contrast = candidate.probe.contrast(&step.parent.probe);
-        self.screen
-            .broke_beyond_noise(&contrast, &edits)
-            .then(|| format!("{} broke cases that were right", candidate.label()))
+        doubts.extend(self.inputs.iter().filter_map(|input| self.search.feedback.doubt(input, parent)));
+        doubts
     }
 }

@@ -1,137 +1,189 @@
-//! The one comparison on the held-out cases, and what it allows.
+//! The gate: one paired test of a winner against its base, as it is recorded.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::Round;
+use super::Context;
 use crate::{
-    base::Result,
-    history::{Close, Look, Part, Verdict, Version},
-    probe::{Probe, Reference},
+    base::{Result, text},
+    git::NOTES_REF,
+    harness::Harness,
+    history::{Course, GateTest, Label, Measurement, Part, Version, runs},
+    probe::{self, Caller, Probe, ablation::jittered},
+    proof::{Aim, Arm, PairedTest, Partition, looks, must_pass},
+    record::Digest,
 };
 
-const SKETCH_SIZE: usize = 8;
+/// The best version of a search that never saw `cases`.
+pub struct Fold {
+    pub harness: Harness,
+    pub cases: Vec<usize>,
+}
 
-impl Round<'_> {
-    /// The cases that a winner is tested on: all of them if none is held out.
-    pub fn tested_on(&self) -> Part {
-        if self.config().data.holdout == 0.0 && self.bench.part(Part::Holdout).is_empty() {
-            Part::Train
-        } else {
-            Part::Holdout
-        }
+pub struct Question<'a> {
+    pub base: &'a Version,
+    pub winner: &'a Version,
+    pub run: Option<Digest>,
+    pub aim: Aim,
+    /// Without them, the winner itself is tested.
+    pub folds: &'a [Fold],
+    /// A loss counts only if it shows again. Chance alone would refuse up to `alpha` of the changes that alter nothing.
+    pub confirms_loss: bool,
+}
+
+impl<'a> Question<'a> {
+    pub fn gain(base: &'a Version, winner: &'a Version) -> Self {
+        Self { base, winner, run: None, aim: Aim::Gain, folds: &[], confirms_loss: false }
     }
 
-    /// Probes a version on a whole part of the cases, and notes the figures on its commit.
-    pub async fn probe(&self, version: &Version, part: Part, base: Option<Reference<'_>>) -> Result<Probe> {
-        let name = if part == Part::Holdout {
-            format!("{}, held out", version.label)
-        } else {
-            version.label.clone()
-        };
-        let probe = self.bench.probe(&name, &version.harness, &self.bench.part(part), base).await?;
+    pub fn loss(base: &'a Version, winner: &'a Version) -> Self {
+        Self { aim: Aim::Loss, ..Self::gain(base, winner) }
+    }
+}
+
+/// Which cases a test is run on, and at which level.
+pub(super) struct Terms {
+    pub cases: Vec<usize>,
+    pub part: Part,
+    pub fitted: bool,
+    pub look: u32,
+    pub level: f64,
+    pub trial: u32,
+}
+
+/// Tests the winner on the cases that may judge it, and records the look. A question that this run has asked before
+/// gets the same answer, at no cost and with no new look.
+pub async fn look(context: &Context<'_>, question: &Question<'_>) -> Result<GateTest> {
+    let (history, bench) = (&context.history, context.bench);
+    let (base, winner) = (question.base.harness.digest, question.winner.harness.digest);
+    let answers = |test: &GateTest| {
+        let gave_up = test.course.unused > 0 && test.comparison.p > test.alpha;
+        (test.base, &test.conditions) == (base, &bench.conditions())
+            && (question.run.is_none() || test.run == question.run)
+            && !(gave_up && question.aim == Aim::Loss)
+    };
+    if let Some(test) = history.notes()?.of_harness(winner).map(|noted| noted.record).rfind(answers) {
+        return Ok(test);
+    }
+    let unknown_looks = catch_up(context)?;
+    let notes = history.notes()?;
+    let judges = Some(Partition::held_out(bench, &notes).judges).filter(|judges| !judges.is_empty());
+    let (part, fitted, cases) = match judges {
+        _ if !question.folds.is_empty() => (Part::Holdout, false, bench.part(Part::All)),
+        Some(judges) => (Part::Holdout, false, judges),
+        None => (Part::All, true, bench.part(Part::All)),
+    };
+    let keys: HashSet<u32> = cases.iter().map(|&case| bench.cases.all[case].key.seed() as u32).collect();
+    let look =
+        unknown_looks + looks::number(base, |key| keys.contains(key), notes.all().rev(), notes.all().rev());
+    let trial =
+        Caller::trial_for(Digest::of_json(&(base, winner, question.run, notes.count::<GateTest>(|_| true))));
+    let level = looks::level(context.config().adopt.alpha, look);
+    let (test, _) = test(context, question, Terms { cases, part, fitted, look, level, trial }).await?;
+    history.note(question.winner.commit, &test)?;
+    Ok(test)
+}
+
+/// A clone leaves the notes out, and with them the looks so far. So a clone's first look gets them from the remote. If
+/// it cannot, each round whose branches it knows of is taken to have looked once, and that number is returned.
+fn catch_up(context: &Context) -> Result<u32> {
+    let (history, repo) = (&context.history, context.history.repo());
+    let Ok(remote) = repo.remote(None) else { return Ok(0) };
+    let is_first = history.notes()?.count::<GateTest>(|_| true) == 0;
+    if is_first && remote.reference(NOTES_REF)?.is_none() && remote.fetch(&[NOTES_REF]).is_err() {
+        context.say(&format!(
+            "{} cannot be reached for its notes; `git harness fetch` gets your team's looks.",
+            remote.name
+        ));
+    }
+    if let Some(theirs) = remote.reference(NOTES_REF)? {
+        return repo.merge_notes(theirs).map(|()| 0);
+    }
+    let (ours, adopted) = (history.branches()?, runs::adopted_round(history));
+    let theirs = remote
+        .references(&history.branch_ref(""))?
+        .into_iter()
+        .filter(|(name, tip)| ours.get(name) != Some(tip));
+    let rounds: BTreeSet<u32> = theirs.filter_map(|(name, _)| Some(Label::parse(&name)?.round)).collect();
+    Ok(rounds.into_iter().filter(|&round| Some(round) > adopted).count() as u32)
+}
+
+/// Runs the test, and notes both sides' figures on their commits.
+pub(super) async fn test(
+    context: &Context<'_>,
+    question: &Question<'_>,
+    terms: Terms,
+) -> Result<(GateTest, [Measurement; 2])> {
+    let (bench, adopt) = (context.bench, &context.config().adopt);
+    let Question { base, winner, .. } = *question;
+    let arms = match question.folds {
+        [] => vec![Arm { harness: &winner.harness, cases: &terms.cases }],
+        folds => folds.iter().map(|fold| Arm { harness: &fold.harness, cases: &fold.cases }).collect(),
+    };
+    // A guard is tested too, and a part of the cases could hide what all of them would show.
+    let is_guarded = !adopt.guards.is_empty() || bench.scorer.objective().is_cost();
+    let aim = if question.aim == Aim::Gain && is_guarded { Aim::GainOnAll } else { question.aim };
+    let level = if aim == Aim::Loss { adopt.alpha } else { terms.level };
+    let paired =
+        PairedTest { bench, base: &base.harness, challenger: bench, arms, aim, level, trial: terms.trial };
+    let mut tested = paired.run().await?;
+    if question.confirms_loss && tested.comparison.p_loss <= adopt.alpha {
+        let [base, new] = [base, winner].map(|version| jittered(bench, &version.harness, 1));
+        let again =
+            PairedTest { base: &base, arms: vec![Arm { harness: &new, cases: &terms.cases }], ..paired };
+        tested.comparison.p_loss = tested.comparison.p_loss.max(again.run().await?.comparison.p_loss);
+    }
+    let failed =
+        must_pass::broken(bench, &base.harness, &winner.harness, &bench.part(Part::All), terms.trial).await?;
+    if !failed.is_empty() {
+        let ids: Vec<&str> = failed.iter().map(|&case| bench.cases.all[case].id.as_str()).collect();
+        context.say(&format!(
+            "{} fails these must-pass cases: {}",
+            winner.label,
+            text::line(&ids.join(", "), 400)
+        ));
+    }
+
+    let [before, after] = &tested.probes;
+    let (contrast, served_by) = (after.contrast(before), &before.served_by() | &after.served_by());
+    let notes = context.history.notes()?;
+    let earlier = notes.of_harness::<Measurement>(base.harness.digest).map(|noted| noted.record);
+    let earlier = earlier
+        .filter(|probe| probe.conditions.setup == bench.conditions().setup)
+        .flat_map(|probe| probe.served_by);
+    let served_before =
+        earlier.filter(|version| !served_by.is_empty() && !served_by.contains(version)).collect();
+    let measure = |version: &Version, probe: &Probe, base: Option<&Probe>| {
         let label = base.map(|_| version.label.as_str());
-        self.history.note(
-            version.commit,
-            &self.bench.measurement(label, &version.harness, part, &probe, base.map(|base| base.probe)),
-        )?;
-        Ok(probe)
-    }
-
-    /// Compares two versions without counting it as a look.
-    pub async fn compare(&self, base: &Version, winner: &Version) -> Result<Look> {
-        let (part, scorer) = (self.tested_on(), &self.bench.scorer);
-        let before = self.probe(base, part, None).await?;
-        let after =
-            self.probe(winner, part, Some(Reference { harness: &base.harness, probe: &before })).await?;
-        let (pairs, tallies, contrast) =
-            (after.pairs(&before, &self.bench.cases), after.tallies(&before), after.contrast(&before));
-        let mut sketch: Vec<u32> =
-            self.bench.part(part).iter().map(|&case| self.bench.cases.all[case].key.seed() as u32).collect();
-        sketch.sort_unstable();
-        sketch.truncate(SKETCH_SIZE);
-        let (base, digest, fitted) = (base.harness.digest, winner.harness.digest, part == Part::Train);
-        let mut look = Look {
-            label: winner.label.clone(),
-            base,
-            winner: digest,
-            look: 1,
-            alpha: self.config().adopt.alpha,
-            fitted,
-            comparison: scorer.compare(&pairs),
-            fixed: contrast.fixed.len(),
-            broken: contrast.broken.len(),
-            broken_guards: scorer.broken_guards(&tallies.0, &tallies.1),
-            records_needed: None,
-            sketch,
-            conditions: self.bench.conditions(),
-        };
-        look.look = self.number(&look)?;
-        look.alpha /= f64::from(look.look);
-        look.records_needed =
-            (look.comparison.p > look.alpha).then(|| scorer.records_needed(&pairs, look.alpha)).flatten();
-        Ok(look)
-    }
-
-    /// Compares two versions, and records that the held-out cases were consulted.
-    pub async fn look(&self, base: &Version, winner: &Version) -> Result<Look> {
-        let look = self.compare(base, winner).await?;
-        self.history.note(winner.commit, &look)?;
-        Ok(look)
-    }
-
-    /// Whether a look shows a real loss. A trim changes no answer but by chance, and chance alone would refuse it
-    /// up to `alpha` of the time, so its loss must show a second time.
-    pub async fn is_loss(&self, base: &Version, winner: &Version, look: &Look) -> Result<bool> {
-        let shows = look.comparison.p_loss <= self.config().adopt.alpha;
-        if !shows || !winner.label.starts_with("trim") {
-            return Ok(shows);
-        }
-        self.bench.loses_again(&base.harness, &winner.harness, &self.bench.part(self.tested_on())).await
-    }
-
-    /// Which look at these cases this is since the last adoption. The same question again is no new look.
-    fn number(&self, look: &Look) -> Result<u32> {
-        let notes = self.history.notes()?;
-        let adopted = notes.all::<Close>().rfind(|close| close.record.verdict == Verdict::Adopted);
-        let same_cases = |old: &Look| {
-            old.sketch.iter().filter(|key| look.sketch.contains(key)).count() * 4 > look.sketch.len()
-        };
-        let (mut bases, mut winners) = (HashSet::from([look.base]), HashSet::new());
-        for old in notes.all::<Look>().rev() {
-            let (at, old) = (old.at, old.record);
-            if (old.base, old.winner, &old.conditions) == (look.base, look.winner, &look.conditions) {
-                return Ok(old.look);
-            }
-            // Naming the adopted version again is no new adoption.
-            let predates =
-                adopted.as_ref().is_some_and(|close| at < close.at && old.base != close.record.harness);
-            // A winner that became a base was adopted, if only by a forge's button.
-            if predates || bases.contains(&old.winner) {
-                break;
-            }
-            bases.insert(old.base);
-            winners.extend((same_cases(&old) && old.winner != look.winner).then_some(old.winner));
-        }
-        Ok(winners.len() as u32 + 1)
-    }
-
-    /// Why a look does not prove a gain, if it does not.
-    pub fn objection(&self, look: &Look) -> Option<(Verdict, String)> {
-        let (min_gain, comparison) = (self.config().adopt.min_gain, &look.comparison);
-        if comparison.records == 0 {
-            return Some((Verdict::Inconclusive, "no case is held out to test it on".into()));
-        }
-        if !look.broken_guards.is_empty() {
-            return Some((Verdict::Kept, format!("it breaks a guard: {}", look.broken_guards.join("; "))));
-        }
-        match comparison.gain {
-            Some(gain) if gain > 0.0 && gain + 1e-9 >= min_gain => (!look.fitted
-                && comparison.p > look.alpha)
-                .then(|| (Verdict::Inconclusive, "its gain could be chance".into())),
-            Some(gain) if gain > 0.0 => {
-                Some((Verdict::Kept, format!("its gain is below min_gain ({min_gain})")))
-            }
-            _ => Some((Verdict::Kept, "it shows no gain".into())),
-        }
-    }
+        let figures = probe::measurement(bench, label, &version.harness, terms.part, probe, base);
+        let figures = Measurement { trial: terms.trial, against_base: None, ..figures };
+        context.history.note(version.commit, &figures).map(|()| figures)
+    };
+    let figures = [measure(base, before, None)?, measure(winner, after, Some(before))?];
+    let test = GateTest {
+        label: winner.label.clone(),
+        run: question.run,
+        base: base.harness.digest,
+        winner: winner.harness.digest,
+        look: terms.look,
+        alpha: terms.level,
+        fitted: terms.fitted,
+        folds: Some(question.folds.len() as u32).filter(|&folds| folds > 0),
+        fixed: contrast.fixed.len(),
+        broken: contrast.broken.len(),
+        sketch: looks::sketch(terms.cases.iter().map(|&case| bench.cases.all[case].key)),
+        course: Course {
+            trial: terms.trial,
+            repeats: Some(tested.repeats),
+            units: Some(tested.units),
+            unused: tested.unused,
+            must_pass_failed: failed.len(),
+            served_by,
+            served_before,
+        },
+        comparison: tested.comparison,
+        broken_guards: tested.broken_guards,
+        records_needed: tested.cases_needed,
+        conditions: bench.conditions(),
+    };
+    Ok((test, figures))
 }

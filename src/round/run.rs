@@ -4,27 +4,30 @@ use std::path::PathBuf;
 
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Consent, Measured, Round, bill::Bill, search::Search};
+use super::{
+    Consent, Context, Options, adopt,
+    branches::Branches,
+    evidence,
+    feedback::Scores,
+    gate::{self, Fold, Question},
+    mission,
+    plan::{Driver, Plan},
+    propose, reflect,
+    search::{Knowledge, Search},
+    spending::{self, SpendRecorder},
+    validity,
+};
 use crate::{
     base::{AtPath, Error, Result},
-    history::{Close, Landing, Mode, Noted, Part, Start, Summary, Verdict, Version},
+    history::{
+        self, Decision, History, Landing, Noted, Part, RunStart, RunState, Seen, Summary, Verdict, Version,
+        adoption, runs,
+    },
     library::Entry,
     probe::Screen,
+    proof::{self, Partition},
     record::Digest,
 };
-
-/// What the command line asks of a run. An open run is continued unless these say otherwise.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub k: Option<u32>,
-    pub mode: Option<Mode>,
-    /// The version that the editors start from.
-    pub from: Option<String>,
-    /// An analysis for the editors, as Markdown.
-    pub analysis: Option<String>,
-    /// Probe every version on every training case.
-    pub full: bool,
-}
 
 /// One candidate's work, left to a person.
 #[derive(serde::Serialize)]
@@ -35,148 +38,132 @@ pub struct LaidOut {
 }
 
 pub struct Run<'a> {
+    context: &'a Context<'a>,
+    start: RunStart,
     search: Search<'a>,
-    _bill: Bill<'a>,
+    full: bool,
+    _spending: SpendRecorder<'a>,
 }
 
-impl Round<'_> {
-    /// The run on this branch that has no verdict yet.
-    pub fn open_run(&self, options: &Options) -> Result<Option<Noted<Start>>> {
-        let Some(last) = self.history.last_run()? else { return Ok(None) };
-        let start = &last.record;
-        let from = start.from.as_ref().map(|(label, _)| label.as_str());
-        let wanted = options.k.is_none_or(|k| k == start.k)
-            && options.mode.is_none_or(|mode| mode == start.mode)
-            && options.from.as_deref().is_none_or(|name| {
-                from.is_some_and(|from| name == from || name == self.history.branch_name(from))
-            });
-        let is_open =
-            start.branch == self.history.repo().branch() && self.history.notes()?.close(start.run).is_none();
-        // With no candidate yet there is nothing to carry over to a harness that has changed since.
-        let has_work = || {
-            self.history
-                .summary(&last)
-                .is_ok_and(|summary| summary.versions.len() > 1 || summary.skipped.len() > 1)
-        };
-        let unchanged = self.history.project.harness_at(self.history.repo().head()?)?.digest == start.harness;
-        Ok((wanted && is_open && (unchanged || has_work())).then_some(last))
-    }
+/// The run on this branch that has no verdict yet, if `options` continue it.
+fn open_run(history: &History, options: &Options) -> Result<Option<RunState>> {
+    let (repo, prefix) = (history.repo(), history.branch_name(""));
+    let harness = history.project.harness_at(repo.head()?)?.digest;
+    let from = options.from.as_deref().map(|name| name.strip_prefix(&prefix).unwrap_or(name));
+    let continues = |run: &RunState| {
+        options.continue_run(run, from, repo.branch().as_deref(), harness != run.start.harness)
+    };
+    Ok(runs::last(history)?.filter(continues))
+}
 
-    /// The number of the round that ended last, if nothing has been committed since.
-    pub fn just_ended(&self) -> Result<Option<u32>> {
-        let (head, notes) = (self.history.repo().head()?, self.history.notes()?);
-        let ended = |start: &Noted<Start>| {
-            notes
-                .close(start.record.run)
-                .is_some_and(|close| close.record.adoption.unwrap_or(start.commit) == head)
-        };
-        Ok(self.history.last_run()?.filter(ended).map(|start| start.record.round))
-    }
+/// The number of the round that ended last, if nothing has been committed since.
+pub fn just_ended(history: &History) -> Result<Option<u32>> {
+    let head = history.repo().head()?;
+    let ended = |run: &RunState| {
+        run.decision.as_ref().is_some_and(|noted| noted.record.adoption.unwrap_or(run.base) == head)
+    };
+    Ok(runs::last(history)?.filter(ended).map(|run| run.start.round))
 }
 
 impl<'a> Run<'a> {
-    /// Continues the open run or starts the next, and probes its base.
-    pub async fn open(round: &'a Round<'a>, options: Options) -> Result<Self> {
-        let (history, bench) = (&round.history, round.bench);
-        let head = round.history.head()?;
+    /// Continues the open run, or starts the next.
+    pub async fn open(context: &'a Context<'a>, options: Options) -> Result<Self> {
+        let (history, bench) = (&context.history, context.bench);
+        let head = history.head()?;
         history.project.layout.require_whole(&head.harness.files)?;
         if history.project.working_harness()?.digest != head.harness.digest {
-            round.say("The harness has uncommitted changes. They are left alone; the run starts from what is committed.");
+            context.say("The harness has uncommitted changes. They are left alone; the run starts from what is committed.");
         }
-        let cases = bench.part(Part::Train);
-        if cases.is_empty() {
-            return Err(Error::input("every case is held out, so there is nothing to learn from")
-                .hint("add cases, or lower [data] holdout"));
-        }
-        let (base, start) = match round.open_run(&options)? {
-            Some(open) => (history.version("base", open.commit)?, open.record),
-            None => (head.clone(), Self::start(round, &head, &options).await?),
+        let partition = Partition::held_out(bench, &*history.notes()?);
+        let (base, start) = match open_run(history, &options)? {
+            Some(open) => (history.version("base", open.base)?, open.start),
+            None => (head.clone(), new_start(context, &head, &options, &partition).await?),
         };
-        let _bill = Bill::new(round, base.commit, &start);
-        round.say(&format!("Round {}, from {}", start.round, base.commit.short()));
-        if bench.cases.all[cases[0]].task().is_none() {
-            bench.smoke_test(&base.harness, &cases).await?;
-            // The set-up works, so a run that stops from here on is continued with its options.
-            history.note(base.commit, &start)?;
-        }
-        let base = Measured { probe: round.probe(&base, Part::Train, None).await?, version: base };
-        history.note(base.version.commit, &start)?;
+        bench.services.models.meter.open_run(start.run)?;
+        let _spending = SpendRecorder { context, base: base.commit, start: start.clone() };
+        context.say(&format!("Round {}, from {}", start.round, base.commit.short()));
+        let (cases, reserve) = match start.folds {
+            Some(folds) => {
+                context.say(&format!(
+                    "Editors learn from every case, and {folds} folds test that by cross-validation."
+                ));
+                let own = spending::allowance(bench)
+                    .map_or(0, |calls| calls * u64::from(folds) / u64::from(folds + 1));
+                (bench.part(Part::All), own)
+            }
+            None => {
+                partition.require_training()?;
+                partition.remark().iter().for_each(|remark| context.say(remark));
+                (partition.train, spending::gate_reserve(bench, partition.judges.len()))
+            }
+        };
         let screen = Screen::new(bench, &cases, options.full);
-        Ok(Self {
-            search: Search { round, start, base, screen, analysis: options.analysis, solving: None },
-            _bill,
-        })
-    }
-
-    async fn start(round: &Round<'_>, head: &Version, options: &Options) -> Result<Start> {
-        let history = &round.history;
-        if let Some(open) = round.open_run(&Options::default())? {
-            round.say(&format!(
-                "Round {} was begun with other options, and is left unfinished.",
-                open.record.round
-            ));
+        if bench.cases.all[cases[0]].task().is_none() {
+            bench.caller().smoke_test(&base.harness, screen.cases()).await?;
         }
-        let mut from = None;
-        if let Some(name) = &options.from {
-            let Landing::Ready(version) = history.onto(head, &history.named(name)?)? else {
-                return Err(Error::input(format!(
-                    "{name} conflicts with what your branch has changed since"
-                ))
-                .hint("merge your branch into it first"));
-            };
-            round.require_valid(&version).await?;
-            from = (version.harness.digest != head.harness.digest).then_some((version.label, version.commit));
-        }
-        Ok(Start {
-            round: history.next_round()?,
-            run: Digest::of([rand::random::<u128>().to_le_bytes()]),
-            k: options.k.unwrap_or(1),
-            mode: options.mode.unwrap_or_default(),
-            branch: history.repo().branch(),
-            folder: history.repo().prefix().into(),
-            harness: head.harness.digest,
-            from,
-        })
+        // The set-up works, so a run that stops from here on is continued with its options.
+        history.note(base.commit, &start)?;
+        let (run, commit) = (start.run, base.commit);
+        let on_shown = move |cases: &[usize]| match proof::seen_marks(bench, &*history.notes()?, cases) {
+            marks if marks.is_empty() => Ok(()),
+            marks => history.note(commit, &Seen { run, marks }),
+        };
+        let search = Search {
+            context,
+            feedback: Box::new(Scores {
+                context,
+                shows_all_cases: start.folds.is_some(),
+                has_analysis: options.analysis.is_some(),
+            }),
+            branches: Branches::of_run(context, run, commit, None),
+            screen,
+            plan: Plan::of(&start),
+            first_round: start.round,
+            base,
+            from: start.from.as_ref().map(|(label, commit)| history.version(label, *commit)).transpose()?,
+            knowledge: Knowledge { library: true, analysis: options.analysis },
+            reserve,
+            on_shown: Box::new(on_shown),
+        };
+        Ok(Self { context, start, search, full: options.full, _spending })
     }
 
     pub fn summary(&self) -> Result<Summary> {
-        let Search { round, start, base, .. } = &self.search;
-        round.history.summary(&Noted {
-            commit: base.version.commit,
-            at: jiff::Timestamp::now(),
-            record: start.clone(),
-        })
+        let start =
+            Noted { commit: self.search.base.commit, at: jiff::Timestamp::now(), record: self.start.clone() };
+        history::summary::of_run(&self.context.history, &self.context.history.notes()?.run(start))
     }
 
     pub async fn propose(&self) -> Result<()> {
-        let search = &self.search;
-        let (step, _) = search.first_step().await?;
-        let evidence = search.evidence(&step).await?;
-        try_join_all(search.labels(step.number).map(|label| search.propose(&step, label, &evidence)))
-            .await
-            .map(drop)
+        let (search, step) = (&self.search, self.search.first_step().await?);
+        let evidence = evidence::of_step(search, &step).await?;
+        let proposed =
+            search.labels(step.number).map(|label| propose::propose(search, &step, label, &evidence));
+        try_join_all(proposed).await.map(drop)
     }
 
     /// Makes each candidate's branch for a person, and gives the folder with its mission and evidence.
     pub async fn lay_out(&self) -> Result<Vec<LaidOut>> {
-        let (search, history) = (&self.search, &self.search.round.history);
-        let (step, _) = search.first_step().await?;
-        let (evidence, parent) = (search.evidence(&step).await?, &step.parent.version);
+        let (search, history) = (&self.search, &self.context.history);
+        let step = search.first_step().await?;
+        let (evidence, parent) = (evidence::of_step(search, &step).await?, &step.parent.version);
         let mut laid_out = Vec::new();
         for label in search.labels(step.number) {
-            let (name, evidence) = (search.name(label), search.offered_to(label.role, &step, &evidence));
+            let name = search.branches.name(label);
             if history.tip(&name)?.is_none() {
                 history.set_branch(&name, None, parent.commit)?;
             }
+            let evidence = evidence::offered_to(self.context, label.role, &parent.harness.files, &evidence);
             let mut files = evidence.files.inside("evidence");
-            files.put("MISSION.md", search.mission(label, &parent.harness.files, &evidence.digest)?);
-            let folder = history.repo().state_dir().join("missions").join(history.branch_name(&name));
+            files.put("MISSION.md", mission::render(search, label, &parent.harness.files, &evidence.digest)?);
+            let branch = history.branch_name(&name);
+            let folder = history.repo().state_dir().join("missions").join(&branch);
             if folder.exists() {
                 std::fs::remove_dir_all(&folder).at(&folder)?;
             }
             files.write(&folder)?;
             laid_out.push(LaidOut {
-                branch: history.branch_name(&name),
+                branch,
                 mission: folder.join("MISSION.md"),
                 evidence: folder.join("evidence"),
             });
@@ -185,69 +172,115 @@ impl<'a> Run<'a> {
     }
 
     pub async fn compose(&self) -> Result<()> {
-        self.search.candidates().await.map(drop)
+        self.search.run().await.map(drop)
     }
 
     pub async fn reflect(&self) -> Result<Option<Entry>> {
-        let candidates = self.search.candidates().await?;
-        self.search.reflect(&candidates, self.search.select(&candidates)).await
+        reflect::reflect(&self.search, &self.search.run().await?, None).await
     }
 
     /// Every step that is left, to the verdict.
     pub async fn finish(&self, consent: Consent) -> Result<()> {
-        let (search, round, base) = (&self.search, self.search.round, &self.search.base.version);
-        if search.is_flawless(&search.base) && !self.has_branches()? {
-            return self.keep("every training case is right, so there is nothing to learn from");
-        }
-        // The gate will need the base's held-out outcomes, and the executor is idle while editors think.
-        // Agent runs cost too much to make on spec.
-        let ahead = async {
-            match round.bench.cases.all[0].task() {
-                None => round.probe(base, round.tested_on(), None).await.map(drop),
-                Some(_) => Ok(()),
-            }
+        let (context, search, history) = (self.context, &self.search, &self.context.history);
+        let found = search.run().await?;
+        let reflected = reflect::reflect(search, &found, None);
+        let Some(winner) = found.winner() else {
+            reflected.await?;
+            let decision = Decision {
+                run: Some(self.start.run),
+                verdict: Verdict::Kept,
+                winner: search.base.label.clone(),
+                harness: search.base.harness.digest,
+                reason: found.why_none_won(),
+                adoption: None,
+                needs_approval: Vec::new(),
+                stopped: Some(found.stop),
+                spent: context.bench.services.models.meter.spent(),
+            };
+            return history.note(search.base.commit, &decision);
         };
-        let (candidates, ()) = try_join(search.candidates(), ahead).await?;
-        let winner = search.select(&candidates);
-        if winner.version.commit == base.commit {
-            search.reflect(&candidates, winner).await?;
-            return self.keep(&search.why_none_won(&candidates));
-        }
-        round.say(&format!("{} is best on the training cases", winner.label()));
-        let ahead = async {
-            match round.history.head()?.harness.digest == base.harness.digest {
-                true => round.compare(base, &winner.version).await.map(drop),
-                false => Ok(()),
+        context.say(&format!("{} is best on the training cases", winner.label()));
+        // The executor would be idle while the reflector thinks. A branch that has moved is tested as it then is.
+        let tested = async {
+            if history.project.harness_at(history.repo().head()?)?.digest == search.base.harness.digest {
+                let folds = self.cross_validate().await?;
+                let question = Question {
+                    run: Some(self.start.run),
+                    folds: &folds,
+                    ..Question::gain(&search.base, &winner.version)
+                };
+                gate::look(context, &question).await?;
             }
+            Ok(())
         };
-        try_join(search.reflect(&candidates, winner), ahead).await?;
-        if round.history.repo().branch() != search.start.branch {
-            return Err(Error::stopped("another branch was checked out during the run").hint(format!(
-                "switch back to {}, and run the same command again",
-                search.start.branch.as_deref().unwrap_or("its commit")
-            )));
+        try_join(reflected, tested).await?;
+        if history.repo().branch() != self.start.branch {
+            let back = self.start.branch.as_deref().unwrap_or("its commit");
+            return Err(Error::stopped("another branch was checked out during the run")
+                .hint(format!("switch back to {back}, and run the same command again")));
         }
-        round.conclude(Some(search.start.run), &winner.version, &consent).await.map(drop)
+        adopt::conclude(context, Some(self.start.run), Some(found.stop), &winner.version, &consent).await
     }
 
-    fn has_branches(&self) -> Result<bool> {
-        let (search, branches) = (&self.search, self.search.round.history.branches()?);
-        Ok(search.start.from.is_some()
-            || search.labels(search.start.round).any(|label| branches.contains_key(&search.name(label))))
-    }
-
-    fn keep(&self, reason: &str) -> Result<()> {
-        let Search { round, start, base, .. } = &self.search;
-        let close = Close {
-            run: Some(start.run),
-            verdict: Verdict::Kept,
-            winner: base.label().into(),
-            harness: base.version.harness.digest,
-            reason: reason.into(),
-            adoption: None,
-            needs_approval: Vec::new(),
-            spent: round.bench.services.models.meter.spent(),
+    /// The same search for each fold, without that fold's cases. Lessons and analyses may come from any case, so its
+    /// editors get none.
+    async fn cross_validate(&self) -> Result<Vec<Fold>> {
+        let (context, bench) = (self.context, self.context.bench);
+        let partitions = self.start.folds.map(|folds| Partition::folds(bench, folds)).unwrap_or_default();
+        let fold = async |(partition, number): (Partition, usize)| {
+            let search = Search {
+                context,
+                feedback: Box::new(Scores { context, shows_all_cases: true, has_analysis: false }),
+                branches: Branches::of_fold(context, number),
+                screen: Screen::new(bench, &partition.train, self.full),
+                plan: self.search.plan,
+                first_round: self.start.round,
+                base: self.search.base.clone(),
+                from: None,
+                knowledge: Knowledge::default(),
+                reserve: self.search.reserve,
+                on_shown: Box::new(self.search.on_shown.as_ref()),
+            };
+            Ok(Fold { harness: search.run().await?.best.version.harness, cases: partition.judges })
         };
-        round.history.note(base.version.commit, &close)
+        try_join_all(partitions.into_iter().zip(1..).map(fold)).await
     }
+}
+
+async fn new_start(
+    context: &Context<'_>,
+    head: &Version,
+    options: &Options,
+    partition: &Partition,
+) -> Result<RunStart> {
+    let history = &context.history;
+    if let Some(open) = open_run(history, &Options::default())? {
+        context.say(&format!(
+            "Round {} was begun with other options, and is left unfinished.",
+            open.start.round
+        ));
+    }
+    let mut from = None;
+    if let Some(name) = &options.from {
+        let Landing::Ready(version) = adoption::onto(history, head, &history.named(name)?)? else {
+            return Err(Error::input(format!("{name} conflicts with what your branch has changed since"))
+                .hint("merge your branch into it first"));
+        };
+        validity::require(context, &version).await?;
+        from = (version.harness.digest != head.harness.digest).then_some((version.label, version.commit));
+    }
+    // No fold could start from a version that has learned from its cases.
+    let may_fold = from.is_none() && options.driver != Driver::Person;
+    let Plan { k, mode } = options.plan();
+    Ok(RunStart {
+        round: runs::next_round(history)?,
+        run: Digest::of([rand::random::<u128>().to_le_bytes()]),
+        k,
+        mode,
+        branch: history.repo().branch(),
+        folder: history.repo().prefix().into(),
+        harness: head.harness.digest,
+        from,
+        folds: partition.folds_wanted(context.bench).filter(|_| may_fold),
+    })
 }

@@ -1,172 +1,269 @@
-//! The search for a better version: k rounds in turn, or k candidates side by side. It sees no held-out case.
-
-use std::{cmp::Reverse, collections::BTreeSet};
+//! The search for a better version, step by step. It sees no case that will judge it.
 
 use futures_util::future::try_join_all;
 
-use super::{Measured, Round};
+use super::{
+    Context,
+    branches::Branches,
+    compose, evidence,
+    feedback::Feedback,
+    plan::{Plan, Standing},
+    propose,
+};
 use crate::{
     base::Result,
-    history::{Label, Mode, Part, Start, Version},
-    probe::{Probe, Screen},
+    history::{Label, Mode, Stop, Version},
+    model::Account,
+    probe::{BATCH, Probe, Reference, Screen},
+    proof::must_pass,
     record::Role,
 };
 
+/// A step meets more batches until it has this many failures to learn from.
+const ENOUGH_FAILURES: usize = 10;
+
+/// A version with its probe on the training cases.
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub version: Version,
+    pub probe: Probe,
+    pub standing: Standing,
+}
+
+impl Measured {
+    pub fn unmeasured(version: Version) -> Self {
+        Self { version, probe: Probe::default(), standing: Standing::default() }
+    }
+
+    pub fn reference(&self) -> Reference<'_> {
+        Reference { harness: &self.version.harness, probe: &self.probe }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.version.label
+    }
+
+    /// Without the folder of its task or fold.
+    pub fn short_label(&self) -> &str {
+        self.label().rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// What a search is given.
 pub struct Search<'a> {
-    pub round: &'a Round<'a>,
-    pub start: Start,
-    /// What every version is measured against. It is probed on all of the cases.
-    pub base: Measured,
+    pub context: &'a Context<'a>,
+    pub feedback: Box<dyn Feedback + 'a>,
+    pub branches: Branches<'a>,
     pub screen: Screen<'a>,
-    /// An analysis of failures for the editors, as Markdown.
+    pub plan: Plan,
+    pub first_round: u32,
+    pub base: Version,
+    /// The version that the editors start from, if not the base.
+    pub from: Option<Version>,
+    pub knowledge: Knowledge,
+    /// The executor calls that must be left when it ends.
+    pub reserve: u64,
+    /// Is told of each batch of cases before an editor sees it.
+    pub on_shown: Box<OnShown<'a>>,
+}
+
+type OnShown<'a> = dyn Fn(&[usize]) -> Result<()> + 'a;
+
+/// What editors are told beside the results.
+#[derive(Default)]
+pub struct Knowledge {
+    pub library: bool,
+    /// An analysis of failures, as Markdown.
     pub analysis: Option<String>,
-    /// When one task is solved: the folder for its branches. No step then sees a score.
-    pub solving: Option<String>,
 }
 
 /// One round of a search.
 pub struct Step {
     pub number: u32,
-    /// The version that its editors are given, with the base's right outcomes where it has none.
+    pub base: Measured,
+    /// The version that its editors are given.
     pub parent: Measured,
-    /// The cases that some version has failed.
-    pub failed: BTreeSet<usize>,
+    /// How many of the screen's cases have been met.
+    met: usize,
+    /// INV had nothing to change last time, and no reply has failed to parse since.
+    inv_rests: bool,
+}
+
+pub struct Found {
+    pub base: Measured,
+    /// In the order in which they were made.
+    pub candidates: Vec<Measured>,
+    /// The base, if nothing beat it.
+    pub best: Measured,
+    pub stop: Stop,
 }
 
 impl Search<'_> {
-    /// Every candidate made, in order.
-    pub async fn candidates(&self) -> Result<Vec<Measured>> {
-        let (mut step, from) = self.first_step().await?;
-        let mut all = Vec::from_iter(from);
-        loop {
-            let evidence = self.evidence(&step).await?;
-            let probed = self.labels(step.number).map(async |label| {
-                match self.propose(&step, label, &evidence).await? {
-                    Some(version) => self.measure(version, &step).await.map(Some),
-                    None => Ok(None),
-                }
-            });
-            let proposed: Vec<Measured> = try_join_all(probed).await?.into_iter().flatten().collect();
-            step.failed.extend(proposed.iter().flat_map(|candidate| candidate.probe.failures()));
-            let composed = self.compose_all(&step, &proposed).await?;
-            all.extend(proposed.into_iter().chain(composed));
-
-            let best =
-                if self.solving.is_some() { all.last().unwrap_or(&self.base) } else { self.select(&all) };
-            if step.number == self.start.last_round()
-                || best.version.harness.digest == step.parent.version.harness.digest
-                || self.is_flawless(best)
-            {
-                return Ok(all);
+    pub async fn run(&self) -> Result<Found> {
+        let mut step = self.first_step().await?;
+        let mut candidates = Vec::from_iter(self.from.as_ref().map(|_| step.parent.clone()));
+        let stop = loop {
+            if self.feedback.work(&step.parent.probe) == 0 && !self.has_begun(step.number)? {
+                break Stop::AllRight;
             }
-            step = self.step(step.number + 1, best);
+            let made = self.take(&step).await?;
+            let best = self.feedback.best(&made).cloned();
+            let inv_made = made
+                .iter()
+                .any(|made| Label::parse(made.short_label()).is_some_and(|label| label.role == Role::Inv));
+            let (taken, gain) =
+                (step.number - self.first_round + 1, best.as_ref().and_then(|best| best.standing.gain));
+            candidates.extend(made);
+            step.parent = best.unwrap_or(step.parent);
+            step.number += 1;
+            let can_pay = self.can_pay(&step) || self.has_begun(step.number)?;
+            if let Some(stop) = self.plan.stop(taken, gain, self.context.config().adopt.min_gain, can_pay) {
+                break stop;
+            }
+            self.meet(&mut step).await?;
+            let is_garbled =
+                step.parent.probe.outcomes.values().any(|outcome| outcome.grade.failure.is_some());
+            step.inv_rests = self.plan.mode == Mode::Stepwise && !inv_made && !is_garbled;
+        };
+        let Step { base, parent: mut best, .. } = step;
+        if self.from.is_some() {
+            // Each step beat the one before, but the first need not have beaten the base.
+            best.standing = self.feedback.standing(&best.version, &best.probe, &base, &base);
+            best = if best.standing.lead().is_some() { best } else { base.clone() };
         }
+        Ok(Found { base, candidates, best, stop })
     }
 
-    /// Whether editors would have nothing to work on.
-    pub fn is_flawless(&self, version: &Measured) -> bool {
-        self.solving.is_none()
-            && !self.round.bench.scorer.objective().is_cost()
-            && version.probe.failures().next().is_none()
-    }
-
-    /// Also gives the version named by `--from`, which is a candidate like any other.
-    pub async fn first_step(&self) -> Result<(Step, Option<Measured>)> {
-        let step = self.step(self.start.round, &self.base);
-        let Some((label, commit)) = &self.start.from else { return Ok((step, None)) };
-        let from = self.measure(self.round.history.version(label, *commit)?, &step).await?;
-        Ok((self.step(self.start.round, &from), Some(from)))
-    }
-
-    pub fn step(&self, number: u32, parent: &Measured) -> Step {
-        let failed = self.base.probe.failures().chain(parent.probe.failures()).collect();
-        Step {
-            number,
-            parent: Measured { probe: parent.probe.over(&self.base.probe), ..parent.clone() },
-            failed,
+    /// Runs the base on the first cases, and then the version that the editors start from, if that is another.
+    pub async fn first_step(&self) -> Result<Step> {
+        let base = Measured::unmeasured(self.base.clone());
+        let mut step =
+            Step { number: self.first_round, parent: base.clone(), base, met: 0, inv_rests: false };
+        self.meet(&mut step).await?;
+        step.base = step.parent.clone();
+        if let Some(from) = &self.from {
+            // It may differ from the base in any way, so no outcome is taken over.
+            let (cases, base) = (&self.screen.cases()[..step.met], self.feedback.reference(&step.base));
+            let probe = self.screen.meet(&from.label, &from.harness, &Probe::default(), cases, base).await?;
+            step.parent = self.rate(from.clone(), probe, &step).await?;
         }
+        Ok(step)
     }
 
-    pub fn width(&self) -> u32 {
-        if self.start.mode == Mode::Parallel { self.start.k } else { 1 }
+    /// Runs the step's parent on cases that no version has met. That checks the last step, and feeds this one.
+    async fn meet(&self, step: &mut Step) -> Result<()> {
+        let (cases, already) = (self.screen.cases(), step.met);
+        while step.met < cases.len() {
+            let batch = &cases[step.met..cases.len().min(step.met + self.batch())];
+            let Measured { version, probe, .. } = &mut step.parent;
+            let base = self.feedback.reference(&step.base).filter(|_| already > 0);
+            *probe = self.screen.meet(&version.label, &version.harness, probe, batch, base).await?;
+            step.met += batch.len();
+            if self.feedback.work(&step.parent.probe) >= ENOUGH_FAILURES || !self.can_pay(step) {
+                break;
+            }
+        }
+        if step.met > already {
+            (self.on_shown)(&cases[already..step.met])?;
+            self.note(&step.parent, &step.base)?;
+        }
+        Ok(())
+    }
+
+    /// A search of a set length has no later step to keep cases for. A small budget makes a small batch.
+    fn batch(&self) -> usize {
+        let bench = self.context.bench;
+        let is_whole = self.plan.mode != Mode::Stepwise || self.screen.is_full();
+        let batch = if is_whole { self.screen.cases().len() } else { BATCH };
+        let room = super::spending::allowance(bench).map(|calls| calls.saturating_sub(self.reserve) / 2);
+        let room =
+            room.filter(|_| !is_whole).map_or(batch, |calls| calls as usize / bench.repeats() as usize);
+        batch.min(room.max(ENOUGH_FAILURES * 4))
+    }
+
+    /// Whether another step would leave the reserve: a batch, and three versions on the failures and as many again.
+    fn can_pay(&self, step: &Step) -> bool {
+        let (bench, probe) = (self.context.bench, &step.parent.probe);
+        let tried = if self.screen.is_full() {
+            probe.outcomes.len()
+        } else {
+            2 * probe.failures().count().min(BATCH)
+        };
+        let cases = self.batch().min(self.screen.cases().len() - step.met) + 3 * tried;
+        let calls = cases as u64 * u64::from(bench.repeats());
+        bench
+            .services
+            .models
+            .meter
+            .affordable(Account::Executor)
+            .is_none_or(|left| left >= calls + self.reserve)
+    }
+
+    fn has_begun(&self, round: u32) -> Result<bool> {
+        self.labels(round).try_fold(false, |any, label| Ok(any || self.branches.is_taken(label)?))
+    }
+
+    /// Proposes, probes and composes.
+    async fn take(&self, step: &Step) -> Result<Vec<Measured>> {
+        let evidence = evidence::of_step(self, step).await?;
+        let labels = self.labels(step.number).filter(|label| !(step.inv_rests && label.role == Role::Inv));
+        let proposed =
+            labels.map(async |label| match propose::propose(self, step, label, &evidence).await? {
+                Some(version) => self.measure(version, &step.parent, step).await.map(Some),
+                None => Ok(None),
+            });
+        let mut made: Vec<Measured> = try_join_all(proposed).await?.into_iter().flatten().collect();
+        made.extend(compose::compose_all(self, step, &made).await?);
+        Ok(made)
     }
 
     pub fn labels(&self, round: u32) -> impl Iterator<Item = Label> {
-        let roles =
-            if self.round.config().round.divided { &[Role::Inv, Role::Dom][..] } else { &[Role::Undivided] };
-        roles.iter().flat_map(move |&role| Label::siblings(role, round, self.width()))
-    }
-
-    /// A label as the name of its branch, after the prefix.
-    pub fn name(&self, label: Label) -> String {
-        self.solving.as_ref().map_or(label.to_string(), |folder| format!("{folder}/{label}"))
-    }
-
-    pub async fn measure(&self, version: Version, step: &Step) -> Result<Measured> {
-        let probe = self.probe(&version, step).await?;
-        if self.solving.is_none() {
-            let base = Some(&self.base.probe);
-            let measurement = self.round.bench.measurement(
-                Some(&version.label),
-                &version.harness,
-                Part::Train,
-                &probe,
-                base,
-            );
-            self.round.history.note(version.commit, &measurement)?;
-        }
-        Ok(Measured { version, probe })
-    }
-
-    async fn probe(&self, version: &Version, step: &Step) -> Result<Probe> {
-        let (label, harness) = (&version.label, &version.harness);
-        if self.solving.is_some() {
-            return self
-                .round
-                .bench
-                .probe(label, harness, &Vec::from_iter(self.base.probe.outcomes.keys().copied()), None)
-                .await;
-        }
-        self.screen.probe(label, harness, self.base.reference(), step.parent.reference(), &step.failed).await
-    }
-
-    /// What a candidate gains on the base, unless it is out of the running.
-    pub fn gain(&self, candidate: &Measured) -> Option<f64> {
-        let scorer = &self.round.bench.scorer;
-        let (before, after) = candidate.probe.tallies(&self.base.probe);
-        let running = !candidate.probe.was_stopped() && scorer.broken_guards(&before, &after).is_empty();
-        scorer.gain(scorer.objective(), &before, &after).filter(|_| running)
-    }
-
-    pub fn why_none_won(&self, candidates: &[Measured]) -> String {
-        let scorer = &self.round.bench.scorer;
-        let vetoed = |candidate: &Measured| {
-            let (before, after) = candidate.probe.tallies(&self.base.probe);
-            scorer.gain(scorer.objective(), &before, &after).filter(|&gain| gain > 0.0)?;
-            let guards = Some(scorer.broken_guards(&before, &after)).filter(|guards| !guards.is_empty())?;
-            Some(format!("{} gains but breaks a guard ({})", candidate.label(), guards.join("; ")))
+        let roles = if self.context.config().round.divided {
+            &[Role::Inv, Role::Dom][..]
+        } else {
+            &[Role::Undivided]
         };
-        match candidates.iter().filter_map(vetoed).collect::<Vec<_>>() {
-            _ if candidates.is_empty() => "there was no candidate".into(),
+        roles.iter().flat_map(move |&role| Label::siblings(role, round, self.plan.width()))
+    }
+
+    /// Tries a version on the cases that can tell it from `nearest`, the version that it differs least from.
+    pub async fn measure(&self, version: Version, nearest: &Measured, step: &Step) -> Result<Measured> {
+        let base = self.feedback.reference(&step.base);
+        let probe = self.screen.try_out(&version.label, &version.harness, nearest.reference(), base).await?;
+        self.rate(version, probe, step).await
+    }
+
+    async fn rate(&self, version: Version, probe: Probe, step: &Step) -> Result<Measured> {
+        let mut standing = self.feedback.standing(&version, &probe, &step.parent, &step.base);
+        let (bench, suspects) = (self.context.bench, probe.contrast(&step.base.probe).broken);
+        let failed = must_pass::broken(bench, &self.base.harness, &version.harness, &suspects, 0).await?;
+        standing.veto = must_pass::objection(failed.len()).or(standing.veto);
+        let measured = Measured { version, probe, standing };
+        self.note(&measured, &step.base).map(|()| measured)
+    }
+
+    fn note(&self, version: &Measured, base: &Measured) -> Result<()> {
+        self.branches.note(version.version.commit, || self.feedback.measurement(version, base))
+    }
+}
+
+impl Found {
+    pub fn winner(&self) -> Option<&Measured> {
+        (self.best.version.commit != self.base.version.commit).then_some(&self.best)
+    }
+
+    pub fn why_none_won(&self) -> String {
+        let vetoed = |candidate: &Measured| {
+            let veto = candidate.standing.veto.as_ref().filter(|_| candidate.standing.gain > Some(0.0))?;
+            Some(format!("{} gains, but {veto}", candidate.label()))
+        };
+        match self.candidates.iter().filter_map(vetoed).collect::<Vec<_>>() {
+            _ if self.candidates.is_empty() && self.stop == Stop::AllRight => {
+                "every training case is right, so there is nothing to learn from".into()
+            }
+            _ if self.candidates.is_empty() => "there was no candidate".into(),
             vetoed if vetoed.is_empty() => "no candidate beat it on the training cases".into(),
             vetoed => vetoed.join(", "),
         }
-    }
-
-    /// The best on the training cases. A tie goes to the base; between candidates, to the one with more cases
-    /// right, and then to the shorter one, so that no edit rides along for nothing.
-    pub fn select<'m>(&'m self, candidates: &'m [Measured]) -> &'m Measured {
-        let rank = |candidate: &'m Measured| {
-            // Weights leave noise in the last digits.
-            let gain =
-                self.gain(candidate).map(|gain| (gain * 1e9).round() as i64).filter(|&gain| gain > 0)?;
-            let contrast = candidate.probe.contrast(&self.base.probe);
-            let size: usize = candidate.version.harness.files.values().map(|file| file.bytes.len()).sum();
-            Some((
-                (Reverse(gain), contrast.broken.len() as i64 - contrast.fixed.len() as i64, size),
-                candidate,
-            ))
-        };
-        candidates.iter().filter_map(rank).min_by_key(|(rank, _)| *rank).map_or(&self.base, |(_, best)| best)
     }
 }

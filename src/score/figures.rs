@@ -163,7 +163,7 @@ fn by_class(metric: Metric, tally: &Tally) -> BTreeMap<Class, Ratio> {
     classes
 }
 
-fn value(metric: Metric, focus: &[Class], tally: &Tally) -> Option<f64> {
+pub(super) fn value(metric: Metric, focus: &[Class], tally: &Tally) -> Option<f64> {
     let unreported = metric == Metric::ToolErrors && tally.get(Count::Reported(Amount::ToolErrors)) < NOTHING;
     mean(ratios(metric, focus, tally).values()).filter(|_| !unreported)
 }
@@ -171,11 +171,6 @@ fn value(metric: Metric, focus: &[Class], tally: &Tally) -> Option<f64> {
 impl Scheme {
     pub fn value(&self, metric: Metric, tally: &Tally) -> Option<f64> {
         value(metric, &self.positive, tally).filter(|_| self.applies(metric, &self.positive))
-    }
-
-    /// Positive is better. For a cost it is the share saved.
-    pub fn gain(&self, metric: Metric, base: &Tally, new: &Tally) -> Option<f64> {
-        gain(metric, self.value(metric, base), self.value(metric, new))
     }
 
     pub fn figures(&self, tally: &Tally) -> Figures {
@@ -236,27 +231,5 @@ impl Scheme {
 
     fn parts<'a>(named: impl Iterator<Item = (&'a String, Part)>, tally: &Tally) -> BTreeMap<String, f64> {
         named.filter_map(|(name, part)| Some((name.clone(), value(Metric::Part, &[part], tally)?))).collect()
-    }
-
-    /// The guards that `new` does not meet, in words. What was not measured meets none.
-    pub fn broken_guards(&self, base: &Tally, new: &Tally) -> Vec<String> {
-        let mut broken = Vec::new();
-        for guard in &self.guards {
-            let (name, metric) = (&guard.name, guard.metric);
-            let (before, after) = (value(metric, &guard.focus, base), value(metric, &guard.focus, new));
-            let Some(after) = after else {
-                broken.push(format!("{name} is guarded, but could not be measured"));
-                continue;
-            };
-            let held = gain(metric, before, Some(after)).is_some_and(|gain| gain >= -guard.slack - NOTHING);
-            if let Some(before) = before.filter(|_| !held) {
-                let (before, after, allowed) =
-                    (metric.show(before), metric.show(after), guard.margin(guard.slack));
-                broken.push(format!(
-                    "{name} went from {before} to {after}, and may worsen by {allowed} at most"
-                ));
-            }
-        }
-        broken
     }
 }

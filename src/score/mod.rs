@@ -5,6 +5,7 @@ mod command;
 mod fields;
 mod figures;
 mod grade;
+mod guards;
 mod judge;
 mod outside;
 mod paired;
@@ -21,7 +22,7 @@ use std::{ops::Deref, rc::Rc};
 pub use figures::{ClassFigures, Confusion, Figures};
 pub use grade::{Fault, Grade};
 pub use judge::Ask;
-pub use paired::{Comparison, Pair, fewest_changes};
+pub use paired::{Comparison, Pair, totals};
 
 pub use reply::json_in;
 pub use scheme::Scheme;

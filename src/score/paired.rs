@@ -5,19 +5,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rand::{Rng, RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rand_distr::{Binomial, Poisson};
 use serde::{Deserialize, Serialize};
+use statrs::{
+    distribution::{ContinuousCDF, Normal},
+    function::factorial::ln_binomial,
+};
 
 use super::{
     Metric, Scheme, Tally,
     figures::{self, Ratio},
-    tally::{Class, Count},
+    tally::Class,
 };
-use crate::{
-    cases::{Case, Cases},
-    record::{Digest, Split},
-};
+use crate::record::Digest;
 
 /// Up to this many distinct ways to swap, all are tried.
 const EXACT_UP_TO: f64 = 20_000.0;
@@ -28,6 +30,8 @@ const MAX_SWAP_DRAWS: usize = 9_999;
 const MAX_RESAMPLES: usize = 1_999;
 /// Gains closer than this are ties.
 const TIE: f64 = 1e-11;
+/// What a 90% interval leaves out at each end.
+const TAIL: f64 = 0.05;
 
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
@@ -38,7 +42,37 @@ pub struct Pair<'a> {
     pub unit: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Pair<'_> {
+    /// An unparsed reply raises no false alarm, so garbling one would pass for mending it. Such a reply is therefore
+    /// charged with at least the errors of the other side.
+    fn ratios(&self, metric: Metric, focus: &[Class]) -> [BTreeMap<Class, Ratio>; 2] {
+        let [mut base, mut new] = [self.base, self.new].map(|tally| figures::ratios(metric, focus, tally));
+        let unparsed = |tally: &Tally| tally.unparsed().map(|(_, number)| number).sum::<f64>();
+        let (garbled, other) = match unparsed(self.base).total_cmp(&unparsed(self.new)) {
+            _ if !matches!(metric, Metric::Precision | Metric::F1 | Metric::MacroF1) => return [base, new],
+            std::cmp::Ordering::Greater => (&mut base, &new),
+            std::cmp::Ordering::Less => (&mut new, &base),
+            std::cmp::Ordering::Equal => return [base, new],
+        };
+        for (class, other) in other {
+            let own = garbled.entry(*class).or_default();
+            own.below = own.below.max(own.above + other.below - other.above);
+        }
+        [base, new]
+    }
+}
+
+/// The base's counts and the new version's.
+pub fn totals(pairs: &[Pair]) -> [Tally; 2] {
+    let [mut base, mut new] = [Tally::default(), Tally::default()];
+    for pair in pairs {
+        base.add(pair.base, pair.weight);
+        new.add(pair.new, pair.weight);
+    }
+    [base, new]
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub base: Option<f64>,
     pub new: Option<f64>,
@@ -61,7 +95,7 @@ struct Kind {
     count: usize,
 }
 
-struct Sample {
+pub(super) struct Sample {
     metric: Metric,
     ratios: usize,
     kinds: Vec<Kind>,
@@ -87,8 +121,7 @@ impl Kind {
 }
 
 impl Sample {
-    fn new(scheme: &Scheme, pairs: &[Pair]) -> Self {
-        let metric = scheme.objective();
+    pub(super) fn new(scheme: &Scheme, metric: Metric, focus: &[Class], pairs: &[Pair]) -> Self {
         let mut pairs: Vec<&Pair> = pairs.iter().collect();
         pairs.sort_by_key(|pair| pair.unit);
         // Sorted, so that the draws do not depend on the order of the records.
@@ -97,8 +130,7 @@ impl Sample {
         for unit in pairs.chunk_by(|a, b| a.unit == b.unit) {
             let mut parts = BTreeMap::<Class, [Ratio; 2]>::new();
             for pair in unit {
-                let sides =
-                    [pair.base, pair.new].map(|tally| figures::ratios(metric, &scheme.positive, tally));
+                let sides = pair.ratios(metric, focus);
                 changed_records += usize::from(sides[0] != sides[1]);
                 for (side, ratios) in sides.into_iter().enumerate() {
                     for (class, ratio) in ratios {
@@ -122,6 +154,23 @@ impl Sample {
         let mut sums = [(); 2].map(|()| vec![Ratio::default(); self.ratios]);
         self.kinds.iter().for_each(|kind| kind.add_to(&mut sums, count(kind), 0.0));
         sums
+    }
+
+    fn observed(&self) -> Sums {
+        self.sums(|kind| kind.count as f64)
+    }
+
+    /// The chance of a gain this large, and of a loss this large, if the two versions were alike.
+    pub(super) fn p_values(&self) -> (f64, f64) {
+        let sums = self.observed();
+        let Some(observed) = self.gain(&sums) else { return (1.0, 1.0) };
+        let gains = self.swapped_gains(&sums);
+        let weight = |keep: &dyn Fn(f64) -> bool| {
+            gains.iter().filter(|(gain, _)| keep(*gain)).map(|(_, weight)| weight).sum::<f64>()
+        };
+        // Rounded, so that an exact 1/16 is not above an alpha of 1/16.
+        let share = |part: f64| (part / weight(&|_| true) * 1e12).round().max(1.0) / 1e12;
+        (share(weight(&|gain| gain >= observed - TIE)), share(weight(&|gain| gain <= observed + TIE)))
     }
 
     fn gain(&self, [base, new]: &Sums) -> Option<f64> {
@@ -162,79 +211,56 @@ impl Sample {
         // The arrangement that was observed is one of the draws, so that p is never 0.
         let mut gains = vec![(gain(&mut |_| 0), 1.0)];
         let draws = (WORK / changed.len()).clamp(MIN_DRAWS, MAX_SWAP_DRAWS);
-        gains.extend((0..draws).map(|_| (gain(&mut |kind| heads(&mut random, kind.count)), 1.0)));
+        let mut heads = |kind: &Kind| match kind.count {
+            1 => usize::from(random.random::<bool>()),
+            tosses => random.sample(Binomial::new(tosses as u64, 0.5).expect("a half is a chance")) as usize,
+        };
+        gains.extend((0..draws).map(|_| (gain(&mut heads), 1.0)));
         gains
     }
 
     /// A Poisson bootstrap: each unit is taken a Poisson(1) number of times, so a kind needs one draw.
-    fn interval(&self) -> Option<(f64, f64)> {
+    fn interval(&self, tail: f64) -> Option<(f64, f64)> {
         let mut random = ChaCha8Rng::seed_from_u64(1);
         let draws = (WORK / self.kinds.len().max(1)).clamp(MIN_DRAWS, MAX_RESAMPLES);
-        let mut gains: Vec<f64> = (0..draws)
-            .filter_map(|_| self.gain(&self.sums(|kind| poisson(&mut random, kind.count))))
-            .collect();
+        let taken = |kind: &Kind| Poisson::new(kind.count as f64).expect("a kind has a unit");
+        let taken: Vec<Poisson<f64>> = self.kinds.iter().map(taken).collect();
+        let resample = |_| {
+            let mut taken = taken.iter();
+            self.gain(&self.sums(|_| taken.next().map_or(0.0, |taken| random.sample(taken))))
+        };
+        let mut gains: Vec<f64> = (0..draws).filter_map(resample).collect();
         gains.sort_by(f64::total_cmp);
-        let tail = gains.len() / 20;
+        let tail = (gains.len() as f64 * tail) as usize;
         Some((*gains.get(tail)?, gains[gains.len() - 1 - tail]))
     }
 }
 
 /// The chance of each number of heads in `tosses`.
 fn coin_chances(tosses: usize) -> Vec<f64> {
-    let mut log = -(tosses as f64) * std::f64::consts::LN_2;
-    let chance = |heads: usize| {
-        let chance = log.exp();
-        log += ((tosses - heads) as f64 / (heads + 1) as f64).ln();
-        chance
-    };
-    (0..=tosses).map(chance).collect()
-}
-
-fn heads(random: &mut ChaCha8Rng, tosses: usize) -> usize {
-    let batch = |done: usize| (random.next_u32() >> (32 - (tosses - done).min(32))).count_ones() as usize;
-    (0..tosses).step_by(32).map(batch).sum()
-}
-
-fn poisson(random: &mut ChaCha8Rng, mean: usize) -> f64 {
-    let (uniform, rate): (f64, _) = (random.random(), mean as f64);
-    if mean > 100 {
-        return (rate + rate.sqrt() * normal_quantile(uniform)).round().max(0.0);
-    }
-    let mut chance = if mean == 1 { std::f64::consts::E.recip() } else { (-rate).exp() };
-    let (mut number, mut left) = (0.0, uniform - chance);
-    while left > 0.0 && chance > 0.0 {
-        number += 1.0;
-        chance *= rate / number;
-        left -= chance;
-    }
-    number
-}
-
-/// Tukey's lambda approximation, within 0.01 between the 1st and the 99th percentile.
-fn normal_quantile(share: f64) -> f64 {
-    4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14))
+    let chance = |heads| (ln_binomial(tosses as u64, heads) - tosses as f64 * std::f64::consts::LN_2).exp();
+    (0..=tosses as u64).map(chance).collect()
 }
 
 impl Scheme {
+    fn sample(&self, pairs: &[Pair]) -> Sample {
+        Sample::new(self, self.objective(), &self.positive, pairs)
+    }
+
     /// Compares the objective. The same pairs give the same result, in any order.
     pub fn compare(&self, pairs: &[Pair]) -> Comparison {
-        let sample = Sample::new(self, pairs);
-        let sums = sample.sums(|kind| kind.count as f64);
-        let gain = sample.gain(&sums);
-        let (mut p, mut p_loss, mut interval) = (1.0, 1.0, None);
-        if let Some(observed) = gain {
-            let gains = sample.swapped_gains(&sums);
-            let weight = |keep: &dyn Fn(f64) -> bool| {
-                gains.iter().filter(|(gain, _)| keep(*gain)).map(|(_, weight)| weight).sum::<f64>()
-            };
-            // Rounded, so that an exact 1/16 is not above an alpha of 1/16.
-            let share = |part: f64| (part / weight(&|_| true) * 1e12).round().max(1.0) / 1e12;
-            p = share(weight(&|gain| gain >= observed - TIE));
-            p_loss = share(weight(&|gain| gain <= observed + TIE));
-            interval = sample.interval();
-        }
-        let [base, new] = sums.each_ref().map(figures::mean);
-        let (low, high) = interval.unzip();
+        self.compare_at_stage(pairs, 1.0)
+    }
+
+    /// For a test that may stop at several stages, whose `share`s add up to 1. The p-values are raised and the
+    /// interval is widened to match, so they hold at whichever stage it stops.
+    pub fn compare_at_stage(&self, pairs: &[Pair], share: f64) -> Comparison {
+        let (sample, metric) = (self.sample(pairs), self.objective());
+        let [base, new] = totals(pairs).map(|tally| self.value(metric, &tally));
+        let gain = figures::gain(metric, base, new);
+        let (p, p_loss) = sample.p_values();
+        let [p, p_loss] = [p, p_loss].map(|p| (p / share).min(1.0));
+        let (low, high) = gain.and_then(|_| sample.interval(TAIL * share)).unzip();
         Comparison {
             base,
             new,
@@ -248,60 +274,24 @@ impl Scheme {
         }
     }
 
-    /// About how many records like these, in all, would show their gain at `alpha` four times in five.
-    pub fn records_needed(&self, pairs: &[Pair], alpha: f64) -> Option<usize> {
-        let sample = Sample::new(self, pairs);
-        let sums = sample.sums(|kind| kind.count as f64);
-        let gain = sample.gain(&sums).filter(|gain| *gain > TIE)?;
-        let gains = sample.swapped_gains(&sums);
+    /// The gain in the objective, without what garbled replies seem to add.
+    pub fn credited_gain(&self, pairs: &[Pair]) -> Option<f64> {
+        let sample = self.sample(pairs);
+        sample.gain(&sample.observed())
+    }
+
+    /// How far the gain strays by chance on pairs like these: its standard deviation if the versions were alike.
+    pub fn chance_spread(&self, pairs: &[Pair]) -> f64 {
+        let sample = self.sample(pairs);
+        let gains = sample.swapped_gains(&sample.observed());
         let total: f64 = gains.iter().map(|(_, weight)| weight).sum();
-        let variance = gains.iter().map(|(gain, weight)| gain * gain * weight).sum::<f64>() / total;
-        let wanted = normal_quantile(1.0 - alpha) + normal_quantile(0.8);
-        let needed = pairs.len() as f64 * wanted.powi(2) * variance / gain.powi(2);
-        needed.is_finite().then(|| (needed.ceil() as usize).max(pairs.len() + 1))
+        (gains.iter().map(|(gain, weight)| gain * gain * weight).sum::<f64>() / total).sqrt()
     }
 
-    /// What the fewest changed records that can reach `alpha` are worth, on the held-out cases of a harness
-    /// that is nearly always right. None where there are too few of them, or the objective is a cost.
-    pub fn smallest_gain(&self, cases: &Cases, alpha: f64) -> Option<f64> {
-        let mut held_out: Vec<_> = cases.all.iter().filter(|case| case.split == Split::Holdout).collect();
-        let fewest = fewest_changes(alpha);
-        if held_out.len() < fewest || self.objective().is_cost() {
-            return None;
-        }
-        held_out.sort_by_key(|case| case.key);
-        // An item is missed, or else taken for a positive one.
-        let errors = [None].into_iter().chain(self.positive.first().map(|&class| Some(class)));
-        let gains = errors.filter_map(|error| self.gain_of_fixing(&held_out, fewest, error));
-        gains.filter(|gain| *gain > TIE).min_by(f64::total_cmp)
+    /// How many times as many records like these would show their gain at `alpha` four times in five.
+    pub fn growth_needed(&self, pairs: &[Pair], alpha: f64) -> Option<f64> {
+        let gain = self.credited_gain(pairs).filter(|gain| *gain > TIE)?;
+        let wanted = Normal::standard().inverse_cdf(1.0 - alpha) + Normal::standard().inverse_cdf(0.8);
+        Some((wanted * self.chance_spread(pairs) / gain).powi(2)).filter(|growth| growth.is_finite())
     }
-
-    /// The gain of making perfect a harness that gives the answer `error` once in each of `wrong` cases.
-    fn gain_of_fixing(&self, cases: &[&Case], mut wrong: usize, error: Option<Class>) -> Option<f64> {
-        let counts = |class: Class| match error {
-            Some(_) => !self.positive.contains(&class),
-            None => self.positive.contains(&class) || !self.objective().needs_positive(),
-        };
-        let (mut before, mut after) = (Tally::default(), Tally::default());
-        for case in cases {
-            let mut erred = wrong > 0 && case.expected.is_empty();
-            for class in case.expected.iter().map(|label| self.label_class(label)) {
-                let errs = wrong > 0 && !erred && counts(class);
-                before.count(Count::Items(class, if errs { error } else { Some(class) }), 1.0);
-                after.count(Count::Items(class, Some(class)), 1.0);
-                erred |= errs;
-            }
-            wrong -= usize::from(erred);
-            for (tally, score) in [(&mut before, f64::from(!erred)), (&mut after, 1.0)] {
-                tally.count(Count::Records, 1.0);
-                tally.count(Count::Score, score);
-            }
-        }
-        self.gain(self.objective(), &before, &after).filter(|_| wrong == 0)
-    }
-}
-
-/// Even if every changed record is a gain, a p-value of `alpha` takes this many.
-pub fn fewest_changes(alpha: f64) -> usize {
-    (-alpha.log2()).ceil().max(1.0) as usize
 }

@@ -156,15 +156,44 @@ fn duplicates_are_one_piece_of_evidence() {
 }
 
 #[test]
-fn the_smallest_gain_is_just_provable_and_a_smaller_one_asks_for_more_records() {
+fn a_gain_too_small_to_prove_asks_for_more_records() {
     let labels = letters(&[("p", 20), ("n", 180)]);
     let set = Set::new("positive = 'p'", labels.chars());
     let with_alarms = |alarms: usize| letters(&[("p", 20 + alarms), ("n", 180 - alarms)]);
     let (four, three) = (set.compare(&with_alarms(4), &labels), set.compare(&with_alarms(3), &labels));
     assert!(four.p <= 0.1 && three.p > 0.1);
-    assert_eq!(set.scheme.smallest_gain(&set.cases, 0.1), four.gain);
-    let needed = set.with_pairs(&with_alarms(3), &labels, |pairs| set.scheme.records_needed(pairs, 0.1));
-    assert!((267..400).contains(&needed.unwrap()), "{needed:?}");
+    let needed = set.with_pairs(&with_alarms(3), &labels, |pairs| set.scheme.growth_needed(pairs, 0.1));
+    assert!((1.3..2.0).contains(&needed.unwrap()), "{needed:?}");
+}
+
+#[test]
+fn a_test_that_stops_at_its_best_stage_keeps_its_level_and_its_interval() {
+    let set = Set::new("", "ab".repeat(100).chars());
+    let mut random = <rand_chacha::ChaCha8Rng as rand::SeedableRng>::seed_from_u64(7);
+    let mut replies = |right: f64| -> String {
+        (0..200)
+            .map(|case| ['a', 'b'][(case + usize::from(!rand::RngExt::random_bool(&mut random, right))) % 2])
+            .collect()
+    };
+    let (mut shown, mut missed) = (0, 0);
+    for _ in 0..100 {
+        let stopped = set.with_pairs(&replies(0.7), &replies(0.7), |pairs| {
+            let stages = [(40, 0.4), (100, 0.2), (200, 0.4)]
+                .map(|(taken, share)| set.scheme.compare_at_stage(&pairs[..taken], share));
+            stages.into_iter().min_by(|a, b| a.p.total_cmp(&b.p)).unwrap()
+        });
+        shown += usize::from(stopped.p <= 0.1);
+        missed += usize::from(stopped.low > Some(0.0) || stopped.high < Some(0.0));
+    }
+    assert!((1..=10).contains(&shown) && missed <= 10, "{shown} {missed}");
+}
+
+#[test]
+fn a_garbled_false_alarm_is_no_gain() {
+    let set = Set::new("positive = 'p'", "ppnnnnnnnn".chars());
+    let garbled = set.compare("pppppppppp", "pp????????");
+    assert_eq!((garbled.new, garbled.p), (Some(1.0), 1.0));
+    assert!(set.compare("pppppppppp", "ppnnnnnnnn").p < 0.01);
 }
 
 #[test]
@@ -451,8 +480,12 @@ fn guards_hold_other_figures() {
     let labels = "ppppnnnnnn";
     let broken = |guards: &str, base: &str, new: &str| {
         let set = Set::new(&format!("positive = 'p'\n[adopt]\nguards = {{ {guards} }}"), labels.chars());
-        set.scheme.broken_guards(&set.total(base), &set.total(new)).concat()
+        set.with_pairs(base, new, |pairs| set.scheme.broken_guards(pairs, 0.5).concat())
     };
+    let set = Set::new("", labels.chars());
+    let is_broken =
+        |new| set.with_pairs(labels, new, |pairs| !set.scheme.broken_guards(pairs, 0.05).is_empty());
+    assert_eq!(["????nnnnnn", "?????nnnnn"].map(is_broken), [false, true], "four could be chance");
     assert_eq!(
         broken("", "ppppppnnnn", "pppp??nnnn"),
         "unparsed went from 0.00 to 20.00, and may worsen by 0.50 points at most"
@@ -476,8 +509,9 @@ fn a_cost_can_be_the_objective_but_quality_is_then_guarded() {
             )
             .tally
     };
-    assert_eq!(set.scheme.gain(Metric::Tokens, &tally("a", 200), &tally("b", 150)), Some(0.25));
-    assert!(set.scheme.broken_guards(&tally("a", 200), &tally("b", 150))[0].starts_with("accuracy went"));
+    let pair = Pair { base: &tally("a", 200), new: &tally("b", 150), weight: 1.0, unit: Digest::default() };
+    assert_eq!(set.scheme.credited_gain(&[pair]), Some(0.25));
+    assert!(set.scheme.broken_guards(&[pair], 0.5)[0].starts_with("accuracy went"));
 }
 
 #[test]

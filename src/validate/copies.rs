@@ -15,6 +15,7 @@ use super::{
     words::{self, Break, WORD, Word},
 };
 use crate::{
+    base::text,
     cases::{Case, Cases, Input},
     record::{Files, Split},
 };
@@ -149,22 +150,24 @@ pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, afte
     }
     let base = LazyCell::new(|| Index::new(&old));
     let mut lines = BTreeMap::new();
-    for Repeat { case, part, overlaps, .. } in repeats(cases, threshold, &Index::new(&new), |_| true) {
+    let could_see = |case: &Case| case.split == Split::Train || !matches!(author, Author::Editor(_));
+    for Repeat { case, part, overlaps, .. } in repeats(cases, threshold, &Index::new(&new), could_see) {
         let hits = base.hits(&part);
         for overlap in overlaps {
             if base.overlaps(&part, &hits, 0..part.len(), overlap.weight).is_empty() {
                 let middle = overlap.range.start.midpoint(overlap.range.end);
                 let (_, path, line) = origins[origins.partition_point(|origin| origin.0 <= middle) - 1];
                 let closest = lines.entry((path, line)).or_default();
-                *closest = (overlap.weight, case.id.as_str()).max(*closest);
+                *closest = (overlap.weight, case.id.as_str(), &new[overlap.range]).max(*closest);
             }
         }
     }
-    let violation = |((path, line), (_, id)): ((&str, usize), (usize, &str))| {
+    let violation = |((path, line), (_, id, words)): ((&str, usize), (usize, &str, &str))| {
         // An editor gets the same words for every case, so they say nothing of one that is held out.
         let case = if author == Author::Person { format!("case {id}") } else { "a case".into() };
         let remedy = "state the general rule in your own words, or make up an example of your own";
-        Rule::Copy.broken(path, format!("this repeats the text of {case}"), remedy).at(line)
+        let problem = format!("the words {:?} repeat the text of {case}", text::line(words, 300));
+        Rule::Copy.broken(path, problem, remedy).at(line)
     };
     lines.into_iter().map(violation).collect()
 }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, secrets, text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Rule {
     Scope,
     Size,
@@ -22,11 +23,6 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn name(self) -> &'static str {
-        ["scope", "size", "removed", "edits", "protected", "placeholder", "copy", "form", "key", "check"]
-            [self as usize]
-    }
-
     pub(super) fn broken(self, path: &str, problem: impl AsRef<str>, remedy: impl Into<String>) -> Violation {
         let [path, problem] = [path, problem.as_ref()].map(|text| secrets::redact(text).into_owned());
         Violation { rule: self, path, line: None, problem, remedy: remedy.into() }
@@ -53,7 +49,7 @@ impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         let (path, problem) = (text::line(&self.path, 200), text::inert(&self.problem));
-        write!(f, "{path}{line}: [{}] {problem}\n  fix: {}", self.rule.name(), self.remedy)
+        write!(f, "{path}{line}: [{}] {problem}\n  fix: {}", self.rule, self.remedy)
     }
 }
 
@@ -67,6 +63,11 @@ pub struct Findings {
 impl Findings {
     pub fn passed(&self) -> bool {
         self.violations.is_empty()
+    }
+
+    /// Whether the files are fit to be given back to their editor: no stray path or link, and no key.
+    pub fn can_be_mended(&self) -> bool {
+        !self.violations.iter().any(|violation| matches!(violation.rule, Rule::Scope | Rule::Key))
     }
 
     /// Refuses `what`, listing every violation, unless there is none.

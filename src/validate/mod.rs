@@ -30,13 +30,16 @@ use crate::{
     config::OWN_FOLDER,
     git::Oid,
     harness::{Project, diff::Edits},
+    history::{Maker, Tool},
     record::{Files, Role},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Author {
-    /// Whoever writes a candidate, a person included.
+    /// An editor that was shown training cases only, and so could copy no other.
     Editor(Role),
+    /// Whoever writes a candidate and may have seen any case: a person, or an editor in a cross-validated run.
+    Insider(Role),
     /// Someone's ordinary commit or pull request.
     Person,
     Trim,
@@ -45,26 +48,26 @@ pub enum Author {
 }
 
 impl Author {
-    /// Whoever commits on the candidate with this label.
-    pub fn of_candidate(label: &str) -> Self {
-        match crate::history::Label::parse(label) {
-            Some(label) => Self::Editor(label.role),
-            None if label.starts_with("trim") => Self::Trim,
-            None => Self::Editor(Role::Undivided),
+    /// Whoever commits on the candidate with this label. Only a commit that we made, which is `ours`, is a trim.
+    pub fn of_candidate(label: &str, ours: bool) -> Self {
+        match Maker::of(label) {
+            Maker::Round(label) => Self::Insider(label.role),
+            Maker::Tool(Tool::Trim, _) if ours => Self::Trim,
+            _ => Self::Insider(Role::Undivided),
         }
     }
 
     /// The role whose scope binds this author.
     fn role(self) -> Option<Role> {
         match self {
-            Self::Editor(role) | Self::Solver(role) => Some(role),
+            Self::Editor(role) | Self::Insider(role) | Self::Solver(role) => Some(role),
             Self::Trim => Some(Role::Undivided),
             Self::Person => None,
         }
     }
 
     fn makes_small_edits(self) -> bool {
-        matches!(self, Self::Editor(_) | Self::Solver(_))
+        matches!(self, Self::Editor(_) | Self::Insider(_) | Self::Solver(_))
     }
 
     fn may_copy(self) -> bool {
@@ -161,7 +164,7 @@ impl<'a> Validator<'a> {
     pub fn copies(&self, text: &str) -> Vec<Violation> {
         let mut lesson = Files::default();
         lesson.put("the lesson", text);
-        let author = Author::Editor(Role::Reflect);
+        let author = Author::Insider(Role::Reflect);
         let check = |cases| copies::check(cases, self.threshold(), author, &Files::default(), &lesson);
         self.cases.map(check).unwrap_or_default()
     }

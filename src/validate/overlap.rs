@@ -9,6 +9,8 @@ use super::words::{self, PAIR, WORD, Word};
 
 /// How many places are tried for one case. Its rarest pairs of words choose them.
 const PLACES: usize = 12;
+/// A copy is a passage: somewhere it has this much in a row, and not only pairs that any text on the subject has.
+const PASSAGE: usize = 4 * WORD;
 
 pub struct Index {
     words: Vec<Word>,
@@ -81,10 +83,21 @@ impl Index {
             if let Some(missing) = missing(case, &part, hits, spare, |hit| place(hit).is_some()) {
                 let spans = hits.iter().filter_map(|hit| Some(self.bytes(place(hit)?, hit.words.len())));
                 let range = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+                let places: Vec<_> = hits.iter().map(|hit| (hit, place(hit))).collect();
+                let range = range.filter(|_| self.longest_run(case, &places) >= PASSAGE.min(total));
                 found.extend(range.map(|range| Overlap { weight: total - missing, range }));
             }
         }
         found
+    }
+
+    /// The weight of the longest run of the case's words that the text has from one of these places on.
+    fn longest_run(&self, case: &[Word], places: &[(&Hit, Option<usize>)]) -> usize {
+        let run = |&(hit, place): &(&Hit, Option<usize>)| {
+            let same = case[hit.words.start..].iter().zip(&self.words[place?..]).take(PASSAGE);
+            Some(same.take_while(|(a, b)| a.hash == b.hash).map(|(word, _)| word.weight).sum())
+        };
+        places.iter().filter_map(run).max().unwrap_or(0)
     }
 
     /// Each run of three words or more that the text shares with the case: its weight and its bytes in the text.

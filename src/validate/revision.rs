@@ -9,7 +9,7 @@ pub async fn check_revision(project: &Project, name: &str) -> Result<Findings> {
     let (tip, head) = (history.resolve(name)?, repo.head()?);
     let (author, base) = match history.candidate(tip).filter(|candidate| repo.has_commit(candidate.base)) {
         Some(candidate) => {
-            (Author::of_candidate(&candidate.label), Some(history.edited_from(tip, candidate.base)))
+            (Author::of_candidate(&candidate.label, true), Some(history.edited_from(tip, candidate.base)))
         }
         None if repo.is_ancestor(tip, head) => (Author::Person, repo.commit(tip)?.parents.first().copied()),
         None => (Author::Person, repo.merge_base(tip, head)),

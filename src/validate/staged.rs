@@ -38,7 +38,7 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
         .zip(head)
         .and_then(|(name, head)| history.candidate(head).filter(|found| found.label == *name));
     let own = name.as_deref().filter(|_| label.is_some() || candidate.is_some());
-    let author = own.map_or(Author::Person, Author::of_candidate);
+    let author = own.map_or(Author::Person, |label| Author::of_candidate(label, candidate.is_some()));
     let base =
         candidate.map(|candidate| candidate.base).filter(|&base| project.repo.has_commit(base)).or(head);
     // A candidate is judged by its base's config, unless that was never committed.

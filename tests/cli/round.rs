@@ -11,7 +11,7 @@ pub fn steady(text: &str) -> String {
     regex::Regex::new(r"\b[0-9a-f]{7,64}\b").unwrap().replace_all(text, "[id]").into_owned()
 }
 
-fn labels(run: &Value) -> Vec<&str> {
+pub fn labels(run: &Value) -> Vec<&str> {
     run["versions"].as_array().unwrap().iter().map(|version| version["label"].as_str().unwrap()).collect()
 }
 
@@ -24,7 +24,7 @@ fn calls(lab: &Labelling) -> Vec<(String, String)> {
 }
 
 /// Has the editor keep all that it is shown, by role, in the folder that this returns.
-fn spy(lab: &Labelling, script: &str) -> std::path::PathBuf {
+pub fn spy(lab: &Labelling, script: &str) -> std::path::PathBuf {
     let seen = lab.outside("seen");
     std::fs::create_dir(&seen).unwrap();
     lab.set("sandbox", "write", &format!("[{seen:?}]"));

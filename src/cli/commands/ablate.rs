@@ -6,7 +6,7 @@ use crate::{
     explain::ablate::{Ablated, Finding, Options, ablate},
     probe::Bench,
     report::{Table, run::gain},
-    round::{Lock, Round},
+    round::{Context, Lock},
 };
 
 const IDS_SHOWN: usize = 8;
@@ -31,7 +31,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
     let options = Options { base: args.base, calls: args.calls, apply: args.apply };
-    let ablated = ablate(&Round::new(&bench)?, &args.label, options).await?;
+    let ablated = ablate(&Context::new(&bench)?, &args.label, options).await?;
     ui.show(&ablated, || describe(&ablated, args.apply));
     Ok(())
 }

@@ -1,10 +1,10 @@
 use super::run::hand_in;
 use crate::{
     base::Result,
-    cli::{Ui, desk::Desk},
-    history::Verdict,
+    cli::{Ui, pull_requests::PullRequests},
+    history::{Verdict, runs, summary},
     probe::Bench,
-    round::{Consent, Lock, Options, Round, Run},
+    round::{Consent, Context, Lock, Options, Run, adopt, just_ended},
 };
 
 /// Test the round's winner on the held-out cases, and merge it if it passes
@@ -20,26 +20,29 @@ pub struct Args {
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
-    let round = Round::new(&bench)?;
-    let history = &round.history;
-    let desk = Desk::for_winners(history, ui)?;
+    let context = Context::new(&bench)?;
+    let history = &context.history;
+    let requests = PullRequests::for_winners(history, ui)?;
     let consent = Consent { withheld: None, unproven: args.label.is_some(), approved: args.approve };
-    let last = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
+    let last = runs::last(history)?.map(|start| summary::of_run(history, &start)).transpose()?;
     let waiting =
         last.as_ref().filter(|last| matches!(last.verdict, Some(Verdict::Review | Verdict::Inconclusive)));
     let Some(label) = args.label.or(waiting.and_then(|last| last.winner.clone())) else {
         // Asked twice, it must not pay for a whole new round.
-        if let Some((last, _)) = last.zip(round.just_ended()?) {
-            return hand_in(ui, &round, None, last).await;
+        if let Some((last, _)) = last.zip(just_ended(history)?) {
+            return hand_in(ui, &context, None, last).await;
         }
-        let run = Run::open(&round, Options::default()).await?;
+        let run = Run::open(&context, Options::default()).await?;
         run.finish(consent).await?;
-        return hand_in(ui, &round, desk.as_ref(), run.summary()?).await;
+        return hand_in(ui, &context, requests.as_ref(), run.summary()?).await;
     };
-    round.history.head()?;
+    context.history.head()?;
     let winner = history.named(&label)?;
-    let start = history.run_of(&winner)?;
-    round.conclude(start.as_ref().map(|start| start.record.run), &winner, &consent).await?;
-    let summary = start.map_or_else(|| history.summary_of(&winner), |start| history.summary(&start))?;
-    hand_in(ui, &round, desk.as_ref(), summary).await
+    let start = runs::of_candidate(history, &winner)?;
+    let run = start.map(|run| run.start.run);
+    adopt::conclude(&context, run, None, &winner, &consent).await?;
+    let run = runs::of_candidate(history, &winner)?;
+    let summary =
+        run.map_or_else(|| summary::of_version(history, &winner), |run| summary::of_run(history, &run))?;
+    hand_in(ui, &context, requests.as_ref(), summary).await
 }

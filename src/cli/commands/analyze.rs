@@ -11,9 +11,9 @@ use crate::{
     config::Config,
     editor::Editor,
     history::Part,
-    probe::Bench,
+    probe::{Bench, traces},
     record::Digest,
-    round::Round,
+    round::{Context, measure::probe_noted},
     task_authoring::has_none_yet,
 };
 
@@ -87,9 +87,9 @@ pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
         }
         Some(services) => {
             let bench = Bench::new(services)?;
-            let round = Round::new(&bench)?;
-            let probe = round.probe(&round.history.named(&args.of)?, Part::Train, None).await?;
-            let traces = bench.traces(&probe);
+            let context = Context::new(&bench)?;
+            let probe = probe_noted(&context, &context.history.named(&args.of)?, Part::Train, None).await?;
+            let traces = traces::of(&bench, &probe);
             analyze::explain(services, editor.as_ref(), traces, services.project.config.round.evidence_chars)
                 .await?
         }

@@ -57,7 +57,7 @@ fn story(origin: &Origin) -> String {
         .adoption
         .as_ref()
         .zip(adoption(origin))
-        .map(|(gain, figures)| format!("adopted in {}, {figures}", gain.label));
+        .map(|(gain, figures)| format!("adopted in {}, whose edits together gave {figures}", gain.label));
     let facts = [Some(origin.date.clone()), origin.round.map(|round| format!("round {round}")), adopted];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     format!("{} {} ({facts}): {}", origin.commit.short(), who(origin), text::line(&origin.reason, 300))
@@ -72,14 +72,13 @@ fn describe(lines: &[Line]) -> String {
         let effects: Vec<String> = line.effects.iter().map(own).collect();
         [
             origin.map_or("uncommitted".into(), who),
-            origin.and_then(adoption).unwrap_or_default(),
             if effects.is_empty() { String::new() } else { format!("own {}", effects.join(" ")) },
         ]
     };
-    let rows: Vec<[String; 3]> = lines.iter().map(columns).collect();
+    let rows: Vec<[String; 2]> = lines.iter().map(columns).collect();
     // Most of these characters take two columns.
     let width = |cell: &str| cell.chars().map(|c| 1 + usize::from(text::is_cjk(c))).sum::<usize>();
-    let widths = [0, 1, 2].map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let widths = [0, 1].map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
     let digits = lines.len().to_string().len();
     let mut out = String::new();
     for (line, row) in lines.iter().zip(&rows) {

@@ -1,6 +1,7 @@
 use crate::{
     base::{Error, Result, text},
     cli::Ui,
+    report::forecast,
     services::Services,
     setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts, Tried},
     validate::{self, Findings},
@@ -62,8 +63,15 @@ fn describe(report: &Report, is_live: bool) -> String {
             format!("{files}; {} characters always on, of at most {}", harness.chars, harness.max_chars),
         ));
     }
-    facts.extend(report.data.iter().flat_map(data));
+    facts.extend(
+        report
+            .data
+            .iter()
+            .flat_map(|facts| data(facts, report.power.as_ref().is_some_and(|power| power.folds.is_some()))),
+    );
     facts.extend(report.score.iter().flat_map(score));
+    let power = report.power.iter().flat_map(forecast::power);
+    facts.extend(["Proof", "", ""].into_iter().zip(power));
     facts.extend(report.executor.clone().map(|name| ("Executor", name)));
     facts.extend(report.editor.clone().map(|name| ("Editor", name)));
     let facts: Vec<String> = facts.iter().map(|(name, fact)| format!("{name:9} {fact}")).collect();
@@ -89,13 +97,14 @@ fn describe(report: &Report, is_live: bool) -> String {
         facts.join("\n"),
         report.sample.as_ref().map(sample).unwrap_or_default(),
         report.tried.as_ref().map(tried).unwrap_or_default(),
+        report.power.as_ref().map(|_| forecast::cost(&report.estimate)).unwrap_or_default(),
         findings.join("\n"),
         ready.into(),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-fn data(data: &DataFacts) -> Vec<(&'static str, String)> {
+fn data(data: &DataFacts, is_cross_validated: bool) -> Vec<(&'static str, String)> {
     let mut facts = Vec::new();
     for source in &data.census.sources {
         let mut how: Vec<String> =
@@ -115,10 +124,9 @@ fn data(data: &DataFacts) -> Vec<(&'static str, String)> {
     } else {
         String::new()
     };
-    facts.push((
-        "Cases",
-        format!("{}{items}{rows}: {} for training, {} held out", data.cases, data.train, data.holdout),
-    ));
+    let split =
+        (!is_cross_validated).then(|| format!(": {} for training, {} held out", data.train, data.holdout));
+    facts.push(("Cases", format!("{}{items}{rows}{}", data.cases, split.unwrap_or_default())));
     facts.extend(data.class_summary.as_ref().map(|summary| ("Labels", summary.trim_end_matches('.').into())));
     facts
 }
@@ -129,17 +137,7 @@ fn score(score: &ScoreFacts) -> Vec<(&'static str, String)> {
         _ if score.metric.needs_positive() => format!(" of {}", score.positive.join(", ")),
         _ => String::new(),
     };
-    let smallest = score.smallest_gain.map(|gain| {
-        let fixed = text::count(score.fewest_changes, "held-out case");
-        (
-            "",
-            format!(
-                "the smallest gain that this data can show is about {:.1} points: {fixed} fixed, none broken",
-                gain * 100.0
-            ),
-        )
-    });
-    [("Metric", format!("{}{about}", score.metric))].into_iter().chain(smallest).collect()
+    vec![("Metric", format!("{}{about}", score.metric))]
 }
 
 fn sample(sample: &Sample) -> String {

@@ -3,7 +3,7 @@ use crate::{
     base::Result,
     cli::Ui,
     probe::Bench,
-    round::{Lock, Round, Run},
+    round::{Context, Driver, Lock, Run},
 };
 
 /// Probe the round's candidates, merge them, and probe the merge
@@ -16,8 +16,8 @@ pub struct Args {
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
-    let round = Round::new(&bench)?;
-    let run = Run::open(&round, args.search.options()?).await?;
+    let context = Context::new(&bench)?;
+    let run = Run::open(&context, args.search.options(Driver::Commands)?).await?;
     run.compose().await?;
     show(ui, &run.summary()?);
     Ok(())

@@ -17,7 +17,7 @@ use crate::{
     probe::Bench,
     record::Files,
     report,
-    round::{Consent, Lock, Options, Round, Run, solve},
+    round::{Consent, Context, Lock, Options, Run, solve},
     services::Services,
 };
 
@@ -130,14 +130,14 @@ impl Demo<'_> {
     }
 
     async fn round(&self) -> Result<()> {
-        let round = async {
+        let context = async {
             let bench = Bench::new(&self.services)?;
-            let round = Round::new(&bench)?;
-            let run = Run::open(&round, Options::default()).await?;
+            let context = Context::new(&bench)?;
+            let run = Run::open(&context, Options::default()).await?;
             run.finish(Consent::default()).await?;
             run.summary()
         };
-        let summary = round.await.map_err(|error| self.resumable(error, "run"))?;
+        let summary = context.await.map_err(|error| self.resumable(error, "run"))?;
         let commands = "
   git log --graph --oneline --branches   # the candidates, their merge and its adoption
   git log --notes=harness                # each version's figures

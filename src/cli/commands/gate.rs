@@ -7,14 +7,15 @@ use crate::{
     git::{Oid, Repo},
     harness::Project,
     history::History,
+    proof::verdict::Ruling,
     report,
-    round::{self, Gated, Ruling},
+    round::{self, CheckedChange},
 };
 
 /// Check a change to the harness, as CI does for a pull request, and print a summary in Markdown
 ///
-/// The rules, the data and the commands are those of BASE. It exits 1 if the change breaks a rule or a guard, or
-/// loses more than chance explains.
+/// The rules, the data and the commands are those of BASE. Both versions are run afresh on every case. It exits 1 if
+/// the change breaks a rule, a guard or a must-pass case, or loses more than chance explains.
 #[derive(clap::Args)]
 pub struct Args {
     /// The branch or commit that the change is for
@@ -42,7 +43,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             Error::input(format!("neither {} nor {} has a {FILE_NAME} for this folder", args.base, args.head))
                 .hint("run the command in the harness's folder, or start with `git harness init`")
         })?;
-        let gated = Gated::new(Ruling::Unconfigured, base, head);
+        let gated = CheckedChange::new(Ruling::Unconfigured, base, head);
         ui.show(&gated, || report::pull_request::gate(&gated));
         return Ok(());
     };
@@ -50,7 +51,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if args.head == "HEAD" && project.working_harness()?.digest != project.harness_at(head)?.digest {
         ui.progress.note("The harness has uncommitted changes. Only what is committed is checked.");
     }
-    let gated = round::gate(&project, base, head, !args.no_model, ui.progress.clone()).await?;
+    let gated = round::check_change(&project, base, head, !args.no_model, ui.progress.clone()).await?;
     ui.show(&gated, || report::pull_request::gate(&gated));
     match gated.verdict {
         Ruling::Violation => {

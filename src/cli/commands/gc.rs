@@ -6,7 +6,7 @@ use crate::{
     base::{AtPath, Result, text},
     cli::Ui,
     gc,
-    history::{ARCHIVE, History, Hold},
+    history::{ARCHIVE, History, Hold, archive},
     library::{Library, WAITING},
     round::Lock,
 };
@@ -27,11 +27,11 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let (history, state) = (History::new(&project), project.repo.state_dir());
     let _lock = Lock::take(&project.repo)?;
     Library::open(&project)?.clear_waiting()?;
-    let mut holds = history.holds()?;
+    let mut holds = archive::holds(&history)?;
     holds.remove(WAITING);
     let archived: Vec<&str> =
         holds.iter().filter(|(_, hold)| hold.is_none()).map(|(label, _)| label.as_str()).collect();
-    history.archive(&archived)?;
+    archive::put_away(&history, &archived)?;
     for mission in archived.iter().map(|label| state.join("missions").join(history.branch_name(label))) {
         mission.exists().then(|| std::fs::remove_dir_all(&mission)).transpose().at(&mission)?;
     }

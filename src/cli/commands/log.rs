@@ -1,7 +1,7 @@
 use crate::{
     base::{Result, text},
     cli::Ui,
-    history::{Arrival, History, Logged, Look, Measurement, Part},
+    history::{Arrival, GateTest, History, Logged, Measurement, Part, Proof, timeline},
     report::{self, Table, thousands},
 };
 
@@ -26,7 +26,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let history = History::new(&project);
     project.repo.head()?;
     let limit = args.max_count.unwrap_or(if args.all || ui.json { usize::MAX } else { SHOWN });
-    let mut log = history.log(history.resolve(&args.revision)?, limit.saturating_add(1))?;
+    let mut log = timeline::log(&history, history.resolve(&args.revision)?, limit.saturating_add(1))?;
     let cut = log.len() > limit;
     log.truncate(limit);
     let notes = history.notes()?;
@@ -37,8 +37,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     ui.warn_of(&notes);
     ui.show(&log, || {
         let any = |test: fn(&Logged) -> bool| log.iter().any(test);
-        let looks = notes.count::<Look>(r#""fitted":false"#);
-        let probes: usize = [r#""split":"holdout""#, r#""split":"all""#].map(|split| notes.count::<Measurement>(split)).iter().sum();
+        let looks = notes.all::<GateTest>().filter(|noted| !noted.record.fitted).count();
+        let probes = notes.count::<Measurement>(|header| header.split != Some(Part::Train));
         let remarks = [
             any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
             any(|entry| entry.metrics.is_none())
@@ -92,7 +92,7 @@ fn table(log: &[Logged]) -> Table {
             format!("{} {side}", thousands(rows))
         });
         // The version may have been probed since with other data or another model.
-        let is_alike = |look: &&Look| {
+        let is_alike = |look: &&GateTest| {
             (entry.data, entry.setup) == (Some(look.conditions.data), Some(look.conditions.setup))
         };
         let gain = entry
@@ -102,9 +102,9 @@ fn table(log: &[Logged]) -> Table {
             .map(|look| report::run::gain(look.conditions.metric, look.comparison.gain));
         let doubted =
             entry.comparison.as_ref().is_some_and(|look| !look.fitted && look.comparison.p > look.alpha);
-        let unproven = entry.proof.as_deref().map_or(doubted, |proof| proof == "unproven");
+        let proof = entry.proof.or(doubted.then_some(Proof::Unproven));
         let note = [
-            unproven.then(|| "unproven".to_owned()),
+            proof.filter(|&proof| proof != Proof::Proven).map(|proof| proof.to_string()),
             (!entry.differs_in.is_empty())
                 .then(|| format!("other {} than below", entry.differs_in.join(", "))),
         ];

@@ -2,12 +2,12 @@ use crate::{
     base::{Error, Result},
     cli::{
         Ui,
-        desk::{Desk, winner},
+        pull_requests::{PullRequests, winner},
     },
-    history::{History, Version},
+    history::{History, Version, runs, summary},
     probe::Bench,
     report,
-    round::Round,
+    round::{Context, review},
 };
 
 /// Push a candidate with its notes, and open or update its pull request. Calls no model
@@ -32,12 +32,12 @@ pub struct Args {
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
-    let round = Round::new(&bench)?;
-    let history = &round.history;
+    let context = Context::new(&bench)?;
+    let history = &context.history;
     let version = match &args.label {
         Some(label) => history.named(label)?,
         None => {
-            let last = history.last_run()?.map(|start| history.summary(&start)).transpose()?;
+            let last = runs::last(history)?.map(|start| summary::of_run(history, &start)).transpose()?;
             let won = last.map(|last| winner(history, &last)).transpose()?.flatten().ok_or_else(|| {
                 Error::input("the latest round has no winner to send")
                     .hint("name a candidate, as in `git harness pr inv1`; `git harness status` lists them")
@@ -48,13 +48,14 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     };
     let version = as_candidate(history, version)?;
     if args.dry_run {
-        let review = round.review(&version).await?;
+        let review = review::review(&context, &version).await?;
         let body = report::pull_request::body(&review);
         ui.show(&serde_json::json!({ "title": review.title, "body": body }), || body.clone());
         return Ok(());
     }
-    let desk = Desk::new(history, args.remote.remote.as_deref(), args.into.as_deref(), args.base)?;
-    let opened = desk.send(&round, version).await?;
+    let requests =
+        PullRequests::new(history, args.remote.remote.as_deref(), args.into.as_deref(), args.base)?;
+    let opened = requests.send(&context, version).await?;
     ui.show(&opened, || opened.to_string());
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::{
     probe::Bench,
     record::Failure,
     report::{self, Table},
-    round::Round,
+    round::{Context, measure::measure},
 };
 
 /// Measure a version of the harness, and note the figures on its commit
@@ -51,10 +51,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     };
     let by_executor = try_join_all(names.iter().map(async |name| {
         let bench = Bench::with(&services, cases.clone(), services.project.config.executor_named(name)?)?;
-        let round = Round::new(&bench)?;
+        let context = Context::new(&bench)?;
         let mut probed = Vec::new();
         for revision in &revisions {
-            let (commit, measurement, probe) = round.measure(*revision, args.split).await?;
+            let (commit, measurement, probe) = measure(&context, *revision, args.split).await?;
             probed.push(Probed {
                 version: revision.unwrap_or("working tree").into(),
                 commit,

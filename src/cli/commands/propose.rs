@@ -5,7 +5,7 @@ use crate::{
     base::Result,
     cli::Ui,
     probe::Bench,
-    round::{Lock, Round, Run},
+    round::{Context, Driver, Lock, Run},
 };
 
 /// Probe the base, and ask the editors for candidates
@@ -21,8 +21,12 @@ pub struct Args {
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
-    let round = Round::new(&bench)?;
-    let run = Run::open(&round, args.search.options()?).await?;
+    let context = Context::new(&bench)?;
+    let run = Run::open(
+        &context,
+        args.search.options(if args.manual { Driver::Person } else { Driver::Commands })?,
+    )
+    .await?;
     if !args.manual {
         run.propose().await?;
         show(ui, &run.summary()?);

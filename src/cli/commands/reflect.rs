@@ -2,7 +2,7 @@ use crate::{
     base::Result,
     cli::Ui,
     probe::Bench,
-    round::{Lock, Options, Round, Run},
+    round::{Context, Lock, Options, Run, just_ended},
 };
 
 /// Write the round's lesson to the library
@@ -14,13 +14,13 @@ pub struct Args {}
 pub async fn run(_: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
-    let round = Round::new(&bench)?;
-    let entry = match round.just_ended()? {
-        Some(number) => round.library.all().iter().find(|entry| entry.facts.round == Some(number)).cloned(),
-        None => Run::open(&round, Options::default()).await?.reflect().await?,
+    let context = Context::new(&bench)?;
+    let entry = match just_ended(&context.history)? {
+        Some(number) => context.library.all().iter().find(|entry| entry.facts.round == Some(number)).cloned(),
+        None => Run::open(&context, Options::default()).await?.reflect().await?,
     };
     ui.show(&serde_json::json!({ "entry": entry }), || match &entry {
-        Some(entry) => format!("{}\n\n{}", round.library.index_line(entry), entry.lesson),
+        Some(entry) => format!("{}\n\n{}", context.library.index_line(entry), entry.lesson),
         None => "No entry: nothing was tried, or the library is off.".into(),
     });
     Ok(())

@@ -1,8 +1,8 @@
 use crate::{
     base::{Error, Result},
-    cli::{Ui, desk::Desk},
+    cli::{Ui, pull_requests::PullRequests},
     config::Via,
-    history::History,
+    history::{History, revert},
     round::Lock,
 };
 
@@ -21,21 +21,21 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let (history, repo) = (History::new(&project), &project.repo);
     let _lock = Lock::take(repo)?;
     let head = history.head()?;
-    let to = history.earlier(&head, args.to.as_deref())?;
+    let to = revert::earlier(&history, &head, args.to.as_deref())?;
     let (mut branch, mut opened) = (repo.branch(), None);
     let commit = if project.config.adopt.via == Via::Pr {
-        let desk = Desk::for_winners(&history, ui)?;
+        let requests = PullRequests::for_winners(&history, ui)?;
         let label = format!("revert-{}-to-{}", head.commit.short(), to.commit.short());
         let old = history.tip(&label)?;
-        let commit = old.map_or_else(|| history.revert_commit(&head, &to), Ok)?;
+        let commit = old.map_or_else(|| revert::commit(&history, &head, &to), Ok)?;
         old.is_none().then(|| history.set_branch(&label, None, commit)).transpose()?;
-        if let Some(desk) = desk {
-            opened = Some(desk.send_commit(&label, commit).await?);
+        if let Some(requests) = requests {
+            opened = Some(requests.send_commit(&label, commit).await?);
         }
         branch = Some(history.branch_name(&label));
         commit
     } else {
-        let commit = history.revert_commit(&head, &to)?;
+        let commit = revert::commit(&history, &head, &to)?;
         let changed = repo.changed_paths(head.commit, commit)?;
         let dirty = repo.uncommitted(&changed.iter().map(String::as_str).collect::<Vec<_>>())?;
         if !dirty.is_empty() {

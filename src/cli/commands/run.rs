@@ -3,16 +3,18 @@ use std::path::Path;
 use crate::{
     analyze::Analysis,
     base::Result,
-    cli::{Ui, desk::Desk},
-    history::{Mode, Summary},
+    cli::{Ui, pull_requests::PullRequests},
+    history::{History, Mode, Summary, runs, summary},
     probe::Bench,
-    report::{self, Table, thousands},
-    round::{Consent, Estimate, Lock, Options, Round, Run},
+    proof::{Partition, Power},
+    report,
+    round::{Consent, Context, Driver, Lock, Options, Run, estimate},
 };
 
-/// Run a whole round, and adopt the winner if the held-out cases prove its gain
+/// Search for a better harness, and adopt it if cases that no editor saw prove its gain
 ///
-/// A round that was stopped, or begun step by step, is continued. No call is made twice.
+/// It takes steps until one gains nothing, and then tests the best version once. A run that was stopped, or begun
+/// with the step commands, is continued.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,7 +29,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct SearchArgs {
-    /// How many candidates from each editor, or with --mode sequential how many rounds [default: 1]
+    /// How many candidates from each editor, or with --mode sequential how many rounds. 1 is a single round
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=26))]
     k: Option<u32>,
     /// How --k is spent [default: parallel]
@@ -42,58 +44,67 @@ pub struct SearchArgs {
 }
 
 impl SearchArgs {
-    pub fn options(self) -> Result<Options> {
+    pub fn options(self, driver: Driver) -> Result<Options> {
         let file = self.from.as_deref().map(Path::new).filter(|path| path.is_file());
         let analysis = file.map(Analysis::load).transpose()?.map(|analysis| analysis.render());
         let from = self.from.filter(|_| analysis.is_none());
-        Ok(Options { k: self.k, mode: self.mode, from, analysis, full: self.full })
+        Ok(Options { k: self.k, mode: self.mode, from, analysis, full: self.full, driver })
     }
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let bench = Bench::new(&ui.services()?)?;
-    let options = args.search.options()?;
+    let options = args.search.options(Driver::Run)?;
     if args.dry_run {
-        let estimates = Round::new(&bench)?.estimate(&options)?;
-        ui.show(&serde_json::json!({ "estimate": estimates }), || estimate(&estimates));
+        let history = History::new(bench.project());
+        let partition = Partition::held_out(&bench, &*history.notes()?);
+        let estimates = estimate::estimate(&bench, &history.head()?.harness, &partition, &options);
+        let power = Power::of(&bench, &partition);
+        ui.show(&serde_json::json!({ "estimate": estimates, "power": power }), || {
+            format!(
+                "{}\n\n{}\nNothing was spent.",
+                report::forecast::power(&power).join("\n"),
+                report::forecast::cost(&estimates)
+            )
+        });
         return Ok(());
     }
     let _lock = Lock::take(&bench.project().repo)?;
-    let round = Round::new(&bench)?;
-    let history = &round.history;
-    let desk = if args.no_adopt { None } else { Desk::for_winners(history, ui)? };
+    let context = Context::new(&bench)?;
+    let history = &context.history;
+    let requests = if args.no_adopt { None } else { PullRequests::for_winners(history, ui)? };
     // The last round is not over until its winner has reached the forge.
-    if let Some((desk, start)) = desk.as_ref().zip(history.last_run()?) {
-        let last = history.summary(&start)?;
-        if desk
+    if let Some((requests, start)) = requests.as_ref().zip(runs::last(history)?) {
+        let last = summary::of_run(history, &start)?;
+        if requests
             .waiting(&last)?
-            .is_some_and(|winner| history.pull(winner.commit).is_ok_and(|pull| pull.is_none()))
+            .is_some_and(|winner| summary::pull(history, winner.commit).is_ok_and(|pull| pull.is_none()))
         {
-            return hand_in(ui, &round, Some(desk), last).await;
+            return hand_in(ui, &context, Some(requests), last).await;
         }
     }
-    let run = Run::open(&round, options).await?;
+    let run = Run::open(&context, options).await?;
     run.finish(Consent {
         withheld: args.no_adopt.then(|| "you asked not to adopt".into()),
         ..Consent::default()
     })
     .await?;
-    hand_in(ui, &round, desk.as_ref(), run.summary()?).await
+    hand_in(ui, &context, requests.as_ref(), run.summary()?).await
 }
 
 /// Opens the pull request for a winner that waits for one, and shows the round either way.
 pub async fn hand_in(
     ui: &Ui,
-    round: &Round<'_>,
-    desk: Option<&Desk<'_>>,
+    context: &Context<'_>,
+    requests: Option<&PullRequests<'_>>,
     mut summary: Summary,
 ) -> Result<()> {
     let mut sent = Ok(());
-    if let Some(desk) = desk
-        && let Some(winner) = desk.waiting(&summary)?
+    if let Some(requests) = requests
+        && let Some(winner) = requests.waiting(&summary)?
     {
-        sent = desk.send(round, winner.clone()).await.map(drop);
-        summary.pull_request = round.history.pull(winner.commit)?;
+        sent = requests.send(context, winner.clone()).await.map(drop);
+        summary.pull_request = summary::pull(&context.history, winner.commit)?;
     }
     show(ui, &summary);
     sent
@@ -101,19 +112,4 @@ pub async fn hand_in(
 
 pub fn show(ui: &Ui, summary: &Summary) {
     ui.show(summary, || report::run::text(summary));
-}
-
-fn estimate(estimates: &[Estimate]) -> String {
-    let mut table = Table::new(["role", "calls", "tokens", "cost"]);
-    for Estimate { role, calls, tokens, usd } in estimates {
-        table.row([
-            role.name().into(),
-            thousands(*calls),
-            tokens.map_or("unknown".into(), thousands),
-            report::run::money(*usd),
-        ]);
-    }
-    format!(
-        "{table}\nA rough estimate, if every editor gives a candidate. A cost needs `price` in .harness.toml. Nothing was spent."
-    )
 }

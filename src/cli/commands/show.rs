@@ -6,7 +6,7 @@ use crate::{
     base::{Result, secrets, text},
     cli::Ui,
     harness::diff,
-    history::{History, Look, VersionSummary},
+    history::{GateTest, History, VersionSummary, summary},
     probe::Bench,
     report::{self, page},
     services::Services,
@@ -29,7 +29,7 @@ struct Shown<'a> {
     #[serde(flatten)]
     version: &'a VersionSummary,
     /// Against its base, if it was a winner.
-    comparison: Option<Look>,
+    comparison: Option<GateTest>,
     diff: String,
 }
 
@@ -46,14 +46,14 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let project = ui.project()?;
     let history = History::new(&project);
     let version = history.named(&args.label)?;
-    let mut summary = history.summary_of(&version)?;
+    let mut summary = summary::of_version(&history, &version)?;
     let diff = diff::unified(&project.harness_at(summary.versions[0].commit)?.files, &version.harness.files);
     // A version that changes nothing, or the oldest in this clone, has no base beside it.
     if diff.is_empty() {
         summary.versions.drain(..summary.versions.len() - 1);
     }
     let own = &summary.versions[summary.versions.len() - 1];
-    let shown = Shown { version: own, comparison: history.notes()?.look(version.harness.digest), diff };
+    let shown = Shown { version: own, comparison: history.notes()?.gate_test(version.harness.digest), diff };
     ui.warn_of(&*history.notes()?);
     ui.show(&shown, || {
         let mut text = format!("{} ({}), harness {}\n\n", own.label, own.commit.short(), version.harness.digest.short());

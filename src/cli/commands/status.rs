@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     base::{Result, text},
     cli::Ui,
-    history::{History, Measurement, Part, Summary},
+    history::{History, Measurement, Part, Summary, runs, summary},
     record::Digest,
     report,
 };
@@ -35,7 +35,7 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
     let project = ui.project()?;
     let (history, layout) = (History::new(&project), &project.layout);
     let (harness, notes) = (project.harness_at(project.repo.head()?)?, history.notes()?);
-    let run = history.last_run()?.map(|start| history.summary_today(&start)).transpose()?;
+    let run = runs::last(&history)?.map(|start| summary::today(&history, &start)).transpose()?;
     let in_run =
         |label: &String| run.iter().flat_map(|run| &run.versions).any(|version| version.label == *label);
     let status = Status {
@@ -44,7 +44,9 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
         files: harness.files.len(),
         size: layout.size(&harness.files),
         uncommitted: project.uncommitted(&harness)?,
-        train: notes.measurement(harness.digest, Part::Train, None),
+        train: [Part::Train, Part::All]
+            .into_iter()
+            .find_map(|part| notes.measurement(harness.digest, part, None)),
         holdout: notes.measurement(harness.digest, Part::Holdout, None),
         branches: history.branches()?.into_keys().filter(|label| !in_run(label)).collect(),
         run,

@@ -9,7 +9,7 @@ use crate::{
         run::{change, gain},
         thousands,
     },
-    round::{Lock, Round},
+    round::{Context, Lock},
 };
 
 /// Find the text and skills that no case needs, and offer a candidate without them for review
@@ -29,7 +29,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     }
     let bench = Bench::new(&ui.services()?)?;
     let _lock = Lock::take(&bench.project().repo)?;
-    let trimmed = trim(&Round::new(&bench)?, Options { calls: args.calls, least: args.least }).await?;
+    let trimmed = trim(&Context::new(&bench)?, Options { calls: args.calls, least: args.least }).await?;
     ui.show(&trimmed, || describe(&trimmed));
     Ok(())
 }
@@ -46,7 +46,7 @@ fn describe(trimmed: &Trimmed) -> String {
         );
         let loss = (look.comparison.gain < Some(0.0))
             .then(|| format!(" A loss this large has p = {:.3}.", look.comparison.p_loss));
-        let _ = writeln!(out, "{}.{}", change(look), loss.unwrap_or_default());
+        let _ = writeln!(out, "{}.{}", change(look, &look.cases()), loss.unwrap_or_default());
         if let Some(low) = look.comparison.low.filter(|low| *low < 0.0) {
             let _ = writeln!(
                 out,

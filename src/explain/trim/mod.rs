@@ -1,6 +1,7 @@
 //! `trim`: a candidate without the text that does not earn its tokens. It is never adopted by itself.
 
 mod parts;
+mod reruns;
 mod search;
 
 use parts::{Group, Parts, is_within};
@@ -9,10 +10,19 @@ use serde::Serialize;
 
 use crate::{
     base::{Result, text},
-    history::{Close, Look, Part, Verdict, Version},
+    history::{Decision, GateTest, Part, Tool, Verdict, Version},
     probe::{Probe, Reference},
-    record::Usage,
-    round::Round,
+    proof::{
+        Power,
+        verdict::{self, LARGE_LOSS, Policy},
+    },
+    round::{
+        Context,
+        gate::{self, Question},
+        measure::probe_noted,
+        validity,
+    },
+    score::Metric,
     validate::Validator,
 };
 
@@ -76,14 +86,14 @@ pub struct Trimmed {
     /// For each case, as the executor reported them.
     pub tokens_saved: Option<f64>,
     pub usd_saved: Option<f64>,
-    pub holdout: Option<Look>,
+    pub holdout: Option<GateTest>,
     /// The allowance ran out, so more might go.
     pub cut_short: bool,
     pub removed: Vec<Removed>,
 }
 
-pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
-    let (bench, history, layout) = (round.bench, &round.history, &round.bench.project().layout);
+pub async fn trim(context: &Context<'_>, options: Options) -> Result<Trimmed> {
+    let (bench, history, layout) = (context.bench, &context.history, &context.bench.project().layout);
     history.require_writable()?;
     let base = history.version("base", history.repo().head()?)?;
     // Taking text out copies no case, so this one goes without that check.
@@ -106,8 +116,8 @@ pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
     if parts.removable().is_empty() {
         return Ok(Trimmed { reason: "the harness has nothing that may be removed".into(), ..trimmed });
     }
-    bench.smoke_test(&base.harness, &bench.part(Part::Train)).await?;
-    let probe = round.probe(&base, Part::Train, None).await?;
+    bench.caller().smoke_test(&base.harness, &bench.part(Part::Train)).await?;
+    let probe = probe_noted(context, &base, Part::Train, None).await?;
     let least =
         if bench.cases.all.iter().any(|case| case.task().is_some()) { LEAST_TASKS } else { LEAST_ROWS };
     let runs = options
@@ -119,7 +129,7 @@ pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
         parts: &parts,
         base: Reference { harness: &base.harness, probe: &probe },
         least_chars: ((size as f64 * options.least) as usize).max(1),
-        allowance: runs.saturating_sub(bench.cases.all.len() + bench.part(round.tested_on()).len()),
+        allowance: runs.saturating_sub(bench.cases.all.len() + 2 * bench.part(Part::Holdout).len()),
         asked: Default::default(),
     };
     let idle = never_loaded(&parts, &probe);
@@ -140,32 +150,41 @@ pub async fn trim(round: &Round<'_>, options: Options) -> Result<Trimmed> {
     let reasons = format!(
         "Remove what no training case needs\n\nAny of it may guard a case that the data lacks.\n\n{lines}"
     );
-    let version = super::commit(history, "trim", &base, &files, round.validator.scrub(&reasons))?;
+    let version = super::commit(history, Tool::Trim, &base, &files, context.validator.scrub(&reasons))?;
     if !found.cut_short {
-        round.probe(&version, Part::Train, Some(search.base)).await?;
+        probe_noted(context, &version, Part::Train, Some(search.base)).await?;
     }
-    judge(round, &base, &version, trimmed).await
+    judge(context, &base, &version, trimmed).await
 }
 
 /// Tests the candidate on the held-out cases, and gives it a branch unless they show a real loss.
-async fn judge(round: &Round<'_>, base: &Version, version: &Version, trimmed: Trimmed) -> Result<Trimmed> {
-    let (bench, history) = (round.bench, &round.history);
-    let needs_approval = round.require_valid(version).await?.needs_approval;
-    let look = round.look(base, version).await?;
+async fn judge(
+    context: &Context<'_>,
+    base: &Version,
+    version: &Version,
+    trimmed: Trimmed,
+) -> Result<Trimmed> {
+    let (bench, history) = (context.bench, &context.history);
+    let needs_approval = validity::require(context, version).await?;
+    let look =
+        gate::look(context, &Question { confirms_loss: true, ..Question::loss(base, version) }).await?;
     // Where cost is the objective, quality is held by the guards alone.
     let guarded_loss = look.conditions.metric.is_cost() && !look.broken_guards.is_empty();
-    let (verdict, reason) = match guarded_loss || round.is_loss(base, version, &look).await? {
+    let tested = if look.fitted { Part::All } else { Part::Holdout };
+    let (verdict, reason) = match guarded_loss || Policy::of(&bench.project().config).is_loss(&look) {
+        true if look.course.must_pass_failed > 0 => {
+            (Verdict::Kept, "withdrawn, since it fails a must-pass case")
+        }
         true => (Verdict::Kept, "withdrawn, since the held-out cases show a real loss"),
-        false if look.comparison.p_loss <= bench.project().config.adopt.alpha => (
-            Verdict::Review,
-            "its held-out loss did not show in a second run, but a removed rule may still guard a case",
-        ),
+        false if verdict::worst_case(&look, Power::telling(bench, &bench.part(tested))) < -LARGE_LOSS => {
+            (Verdict::Review, "the held-out cases are too few or too noisy to rule out a large loss")
+        }
         false => (Verdict::Review, "a removed rule may guard a case that the data does not hold"),
     };
     let branch = (verdict == Verdict::Review).then(|| super::publish(history, version)).transpose()?;
     let (winner, harness, spent) =
         (version.label.clone(), version.harness.digest, bench.services.models.meter.spent());
-    let close = Close {
+    let close = Decision {
         run: None,
         verdict,
         winner,
@@ -173,30 +192,23 @@ async fn judge(round: &Round<'_>, base: &Version, version: &Version, trimmed: Tr
         reason: reason.into(),
         adoption: None,
         needs_approval,
+        stopped: None,
         spent,
     };
     history.note(version.commit, &close)?;
 
-    let cases = bench.part(round.tested_on());
-    let (before, after) = (
-        bench.cached(&base.harness, &cases, None).await?,
-        bench.cached(&version.harness, &cases, None).await?,
-    );
-    let saved = |figure: fn(&Usage) -> Option<f64>| {
-        let saving = |(case, new): (_, &std::rc::Rc<crate::probe::Outcome>)| {
-            Some(figure(&before.outcomes.get(case)?.usage)? - figure(&new.usage)?)
-        };
-        let savings: Vec<f64> = after.outcomes.iter().filter_map(saving).collect();
-        (!savings.is_empty())
-            .then(|| savings.iter().sum::<f64>() / savings.len() as f64 / f64::from(bench.repeats()))
+    let notes = history.notes()?;
+    let per_case = |version: &Version, metric| {
+        notes.measurement(version.harness.digest, tested, Some(&look.conditions))?.figures.get(metric)
     };
+    let saved = |metric| Some(per_case(base, metric)? - per_case(version, metric)?);
     Ok(Trimmed {
         verdict,
         reason: close.reason,
         label: branch.as_ref().map(|_| close.winner),
         branch,
-        tokens_saved: saved(|usage| usage.tokens().map(|tokens| tokens as f64)),
-        usd_saved: saved(|usage| usage.usd),
+        tokens_saved: saved(Metric::Tokens),
+        usd_saved: saved(Metric::Usd),
         holdout: Some(look),
         ..trimmed
     })

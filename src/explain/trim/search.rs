@@ -9,11 +9,14 @@ use std::{
     collections::{BTreeMap, BinaryHeap, HashSet},
 };
 
-use super::parts::{Group, Parts};
+use super::{
+    parts::{Group, Parts},
+    reruns::{Doubt, MOST_RERUNS, Reruns},
+};
 use crate::{
     base::Result,
     harness::Harness,
-    probe::{Bench, Probe, Reference},
+    probe::{Bench, Probe, Reference, ablation::jittered},
     record::Digest,
     validate::{Author, Validator},
 };
@@ -21,10 +24,6 @@ use crate::{
 /// The most cases that a group is tried on.
 const WITNESSES: usize = 64;
 const CASES_AT_ONCE: usize = 16;
-/// A loss is real if the case does worse in so many more runs without the text than in any of so many with it.
-/// A case that is right half of the time by chance passes that once in 512 times.
-const RUNS_WITHOUT: usize = 4;
-const RUNS_WITH: usize = 3;
 
 pub struct Search<'a> {
     pub bench: &'a Bench,
@@ -52,7 +51,9 @@ impl Search<'_> {
         while !found.gone.is_empty() {
             let harness = self.harness(&found.gone);
             let witnesses = self.witnesses(&harness, &cases).await?;
-            if self.is_valid(&harness).await? && self.lost(&harness, &witnesses).await?.is_none() {
+            if self.is_valid(&harness).await?
+                && self.lost(&harness, &witnesses, Doubt::Counts).await?.is_none()
+            {
                 break;
             }
             // Beyond the next whole pass, half of what is left stays for repairs.
@@ -81,7 +82,7 @@ impl Search<'_> {
         Ok(broken)
     }
 
-    /// The cases that could be lost: rare classes and the bulk in turn, each in a random order.
+    /// The cases that could be lost: must-pass ones, then rare classes and the bulk in turn, each in a random order.
     fn cases(&self) -> Vec<usize> {
         let all = &self.bench.cases.all;
         let can_lose = self.base.probe.outcomes.iter().filter(|(_, outcome)| outcome.score > 0.0);
@@ -95,7 +96,7 @@ impl Search<'_> {
             )
         };
         let mut turns: Vec<(usize, usize)> = cases.into_iter().map(turn).collect();
-        turns.sort_by_key(|(turn, _)| *turn);
+        turns.sort_by_key(|&(turn, case)| (!all[case].must_pass, turn));
         turns.into_iter().map(|(_, case)| case).collect()
     }
 
@@ -134,38 +135,32 @@ impl Search<'_> {
         if !self.is_valid(&harness).await? {
             return Ok(false);
         }
+        let mut doubtful = Vec::new();
         for cases in witnesses.to_vec().chunks(CASES_AT_ONCE) {
-            if let Some(lost) = self.lost(&harness, &self.broken(&harness, cases).await?).await? {
+            let broken = self.broken(&harness, cases).await?;
+            // A few reruns show the loss of a steady executor. A noisy one's shows only over all witnesses.
+            let first = &broken[..broken.len().min(3)];
+            if let Some(lost) = self.lost(&harness, first, Doubt::Cleared).await? {
                 witnesses.sort_by_key(|&case| case != lost);
                 return Ok(false);
             }
+            doubtful.extend(broken);
         }
-        Ok(true)
+        Ok(self.lost(&harness, &doubtful, Doubt::Counts).await?.is_none())
     }
 
-    /// One of the `broken` cases that is not just borderline.
-    async fn lost(&self, harness: &Harness, broken: &[usize]) -> Result<Option<usize>> {
-        let score = async |harness: &Harness, blank_lines: usize, cases: Vec<usize>| {
-            self.probe(&self.bench.jittered(harness, blank_lines), &cases).await
-        };
-        for cases in broken.chunks(3) {
-            // For each case, its best score without the text, which must stay below all with it.
-            let mut best: BTreeMap<usize, f64> = cases.iter().map(|&case| (case, 0.0)).collect();
-            for run in 0..=RUNS_WITHOUT {
-                let probe = score(harness, run, best.keys().copied().collect()).await?;
-                best.retain(|case, best| {
-                    *best = probe.outcomes.get(case).map_or(*best, |outcome| outcome.score.max(*best));
-                    *best < self.base.probe.outcomes[case].score
-                });
+    /// The case that loses most, if the `broken` cases do worse without the text again when both sides are asked afresh.
+    async fn lost(&self, harness: &Harness, broken: &[usize], doubt: Doubt) -> Result<Option<usize>> {
+        let mut reruns = Reruns::default();
+        for run in 1..=MOST_RERUNS {
+            let without = self.probe(&jittered(self.bench, harness, run), broken).await?;
+            if run == 1 && without.contrast(self.base.probe).broken.is_empty() {
+                return Ok(None);
             }
-            for run in 1..=RUNS_WITH {
-                let probe = score(self.base.harness, run, best.keys().copied().collect()).await?;
-                best.retain(|case, best| {
-                    probe.outcomes.get(case).is_none_or(|outcome| outcome.score > *best)
-                });
-            }
-            if let Some((case, _)) = best.pop_first() {
-                return Ok(Some(case));
+            let with = self.probe(&jittered(self.bench, self.base.harness, run), broken).await?;
+            reruns.add(&without.contrast(&with));
+            if let Some(is_lost) = reruns.is_lost(run == MOST_RERUNS, doubt) {
+                return Ok(reruns.worst().filter(|_| is_lost));
             }
         }
         Ok(None)

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Block, scale::Scale};
 use crate::{
     base::text,
-    history::{Arrival, Logged},
+    history::{Arrival, Logged, Proof},
     report::{Table, run, thousands},
     score::Metric,
 };
@@ -48,7 +48,7 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
             format!("{} {}", thousands(rows), ["training", "held out", "in all"][part as usize])
         });
         let remarks = [
-            entry.proof.clone().filter(|proof| proof != "proven"),
+            entry.proof.filter(|&proof| proof != Proof::Proven).map(|proof| proof.to_string()),
             (entry.arrival == Arrival::Reverted).then(|| "a revert".into()),
             entry.value().is_none().then(|| "not measured".into()),
             Some(self::title(entry)).filter(|own| entry.value().is_some() && *own != title),

@@ -61,7 +61,7 @@ impl Source<'_> {
         }
         if let Some((winner, verdict)) = winner.filter(|&winner| winner > 0).zip(self.summary.verdict) {
             nodes.push(Node {
-                label: if verdict == Verdict::Kept { "not adopted" } else { verdict.name() }.into(),
+                label: if verdict == Verdict::Kept { "not adopted".into() } else { verdict.to_string() },
                 figure: self.summary.adoption.map(|commit| commit.short()).unwrap_or_default(),
                 parents: vec![winner],
                 is_verdict: true,

@@ -27,7 +27,7 @@ use crate::{
     base::{Result, text},
     harness::Harness,
     history::{
-        Conditions, Fate, History, Logged, Measurement, Noted, Part, Proposal, Start, Summary, Verdict,
+        Conditions, History, Logged, Measurement, Part, RunState, Summary, Verdict, runs, summary, timeline,
     },
     probe::{Bench, Suspects},
     services::Services,
@@ -138,7 +138,7 @@ impl Page {
     /// `services` must be [`Services::looking`].
     pub async fn gather(services: &Rc<Services>, options: &Options<'_>) -> Result<Self> {
         let history = History::new(&services.project);
-        let mut log = history.log(history.repo().head()?, adopted::MAX_VERSIONS)?;
+        let mut log = timeline::log(&history, history.repo().head()?, adopted::MAX_VERSIONS)?;
         log.reverse();
         let (start, summary, subject) = round(&history, options.label, log.last())?;
         let harnesses = summary.versions.iter().map(|version| services.project.harness_at(version.commit));
@@ -159,7 +159,8 @@ impl Page {
                     Ok(suspects) => found = suspects,
                     Err(error) => missing.push(format!("Suspect labels are left out: {error}.")),
                 }
-                source.replies = Some(Replies::recall(bench, &source.harnesses).await);
+                source.replies =
+                    Some(Replies::recall(bench, &source.harnesses, source.summary.holdout.as_ref()).await);
                 missing.extend(source.missing_replies());
             }
         }
@@ -198,17 +199,18 @@ fn round(
     history: &History,
     label: Option<&str>,
     newest: Option<&Logged>,
-) -> Result<(Option<Noted<Start>>, Summary, usize)> {
+) -> Result<(Option<RunState>, Summary, usize)> {
     let named = label.map(|label| history.named(label)).transpose()?;
-    let start = named.as_ref().map_or_else(|| history.last_run(), |named| history.run_of(named))?;
-    if let Some(start) = start.filter(|start| history.repo().has_commit(start.commit)) {
-        let mut summary = history.summary_today(&start)?;
+    let start =
+        named.as_ref().map_or_else(|| runs::last(history), |named| runs::of_candidate(history, named))?;
+    if let Some(start) = start.filter(|start| history.repo().has_commit(start.base)) {
+        let mut summary = summary::today(history, &start)?;
         // After a squash merge, a clone may hold the winner only as a commit of its own branch.
         let is_absent = |label: &String| summary.versions.iter().all(|version| version.label != *label);
         let merged = newest
             .filter(|newest| summary.holdout.as_ref().is_some_and(|look| look.winner == newest.harness));
         if let Some((label, merged)) = summary.winner.clone().filter(is_absent).zip(merged) {
-            let alone = history.summary_of(&history.version(&label, merged.commit)?)?;
+            let alone = summary::of_version(history, &history.version(&label, merged.commit)?)?;
             summary.versions.extend(alone.versions.into_iter().last());
         }
         let wanted = named.as_ref().map(|named| &named.label).or(summary.winner.as_ref());
@@ -223,7 +225,7 @@ fn round(
         }
         (None, None) => history.named("HEAD")?,
     };
-    let mut summary = history.summary_of(&version)?;
+    let mut summary = summary::of_version(history, &version)?;
     let before = history.project.harness_at(summary.versions[0].commit)?;
     if summary.versions.len() > 1 && (before.files.is_empty() || before.digest == version.harness.digest) {
         summary.versions.remove(0);
@@ -276,16 +278,14 @@ impl Source<'_> {
         (!outcome.is_empty()).then(|| outcome.join(" ")).into_iter().chain(next).collect()
     }
 
-    fn missing_records(&self, start: Option<&Noted<Start>>) -> Result<Vec<String>> {
+    fn missing_records(&self, start: Option<&RunState>) -> Result<Vec<String>> {
         let notes = self.history.notes()?;
         if !notes.exist() {
             let advice = "This clone has no notes. `git harness fetch` gets your team's figures, and `git harness run` makes your own.";
             return Ok(vec![advice.into()]);
         }
-        let proposals =
-            start.into_iter().flat_map(|start| notes.mentioning::<Proposal>(&start.record.run.to_string()));
         let is_shown = |label: &String| self.summary.versions.iter().any(|version| version.label == *label);
-        let absent = proposals.filter(|made| made.record.fate == Fate::Made).map(|made| made.record.label);
+        let absent = start.into_iter().flat_map(RunState::made).map(|made| made.label.clone());
         let absent: std::collections::BTreeSet<String> = absent.filter(|label| !is_shown(label)).collect();
         let names = Vec::from_iter(absent).join(", ");
         let advice = format!(

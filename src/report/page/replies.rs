@@ -2,7 +2,7 @@
 
 use crate::{
     harness::Harness,
-    history::Part,
+    history::{GateTest, Part},
     probe::{Bench, Probe, Reference},
 };
 
@@ -14,7 +14,7 @@ pub struct Replies {
 
 impl Replies {
     /// The base comes first. The bench must have no budget, so that a judge or a scoring command cannot start.
-    pub async fn recall(bench: Bench, harnesses: &[Harness]) -> Self {
+    pub async fn recall(bench: Bench, harnesses: &[Harness], test: Option<&GateTest>) -> Self {
         let mut probes: Vec<[Probe; 2]> = Vec::new();
         for harness in harnesses {
             let mut own: [Probe; 2] = Default::default();
@@ -22,9 +22,14 @@ impl Replies {
                 let base = probes
                     .first()
                     .map(|base| Reference { harness: &harnesses[0], probe: &base[part as usize] });
+                // A gate has replies of its own, which a probe of the held-out cases does not share.
+                let was_tested = |test: &&GateTest| {
+                    part == Part::Holdout && [test.base, test.winner].contains(&harness.digest)
+                };
+                let trial = test.filter(was_tested).map_or(0, |test| test.course.trial);
                 // One at a time, since a reply whose grade is not in the cache is an error.
                 for case in bench.part(part) {
-                    let graded = bench.cached(harness, &[case], base).await;
+                    let graded = bench.cached(harness, &[case], trial, base).await;
                     own[part as usize].outcomes.extend(graded.into_iter().flat_map(|graded| graded.outcomes));
                 }
             }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Block, CaseText, Format, cases::excerpt};
 use crate::{
     base::{Error, Kind, Result, secrets, text},
-    probe::{Bench, Suspects},
+    probe::{self, Bench, Suspects},
 };
 
 const MAX_ROWS: usize = 20;
@@ -21,7 +21,7 @@ pub struct SuspectList {
 
 /// The bench has no budget, so it stops where a judge or a scoring command would have to be asked.
 pub async fn suspects(bench: &Bench) -> Result<Suspects> {
-    bench.suspects().await.map_err(|error| match error.kind {
+    probe::suspects::find(bench).await.map_err(|error| match error.kind {
         Kind::Stopped => Error::input("the cache lacks some of the scorer's grades")
             .hint("`git harness probe LABEL` grades a version again"),
         _ => error,

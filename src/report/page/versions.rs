@@ -46,9 +46,11 @@ impl Source<'_> {
     pub(super) fn tiles(&self) -> Vec<Tile> {
         let Some(look) = &self.summary.holdout else { return Vec::new() };
         let (metric, comparison) = (look.conditions.metric, &look.comparison);
-        let show = |value: Option<f64>| value.map_or("unknown".into(), |value| metric.show(value));
+        let mark = if look.course.unused > 0 { "~" } else { "" };
+        let show = |value: Option<f64>| {
+            value.map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)))
+        };
         let tile = |name: &str, figure, detail| Tile { name: name.into(), figure, detail };
-        let cases = if look.fitted { "fitted" } else { "held-out" };
         let size = |label: &str| {
             let version = self.summary.versions.iter().find(|version| version.label == label)?;
             Some(thousands(version.train.as_ref().or(version.holdout.as_ref())?.size))
@@ -58,14 +60,18 @@ impl Source<'_> {
             tile(
                 &self.metric().unwrap_or_default(),
                 format!("{} → {}", show(comparison.base), show(comparison.new)),
-                format!("on {} {cases} cases", thousands(comparison.records)),
+                format!("on {}", look.cases()),
             ),
             tile(
                 "gain",
                 run::gain(metric, comparison.gain),
                 format!("90%: {}", interval(metric, comparison)),
             ),
-            tile("fixed / broken", format!("{} / {}", look.fixed, look.broken), format!("{cases} cases")),
+            tile(
+                "fixed / broken",
+                format!("{} / {}", look.fixed, look.broken),
+                format!("of {}", look.cases()),
+            ),
         ];
         let size =
             sizes.map(|(old, new)| tile("size", format!("{old} → {new}"), "characters always on".into()));

@@ -1,5 +1,6 @@
 //! `solve`: a harness made for one task, by the same search as a run, but blind. The shared harness stays as it is.
 
+mod blind;
 mod deliver;
 pub mod request;
 mod select;
@@ -13,7 +14,14 @@ use std::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::{Measured, Round, search::Search};
+use self::blind::Blind;
+use super::{
+    Context,
+    branches::Branches,
+    plan::Plan,
+    reflect::reflect,
+    search::{Found, Knowledge, Measured, Search},
+};
 use crate::{
     base::Result,
     cases::{
@@ -22,7 +30,7 @@ use crate::{
     },
     config::Via,
     git::Oid,
-    history::{Mode, Start, Version},
+    history::{Maker, Mode, Version, adoption, archive},
     library::Entry,
     probe::{Bench, Screen},
     record::{Attempt, Digest, Ran},
@@ -72,8 +80,7 @@ struct Solver<'a> {
     base: Version,
     /// What was checked out at the start.
     branch: Option<String>,
-    k: u32,
-    mode: Mode,
+    plan: Plan,
 }
 
 /// The tasks of one domain are solved in order, and domains side by side. Results are in the order given.
@@ -85,18 +92,17 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
     let blind =
         Rc::new(Cases::new(cases.iter().map(without_verifier).collect(), Vec::new(), Default::default()));
     let bench = Bench::with(services, blind, &services.project.config.executor)?;
-    let round = Round::new(&bench)?;
-    round.editor()?;
+    let context = Context::new(&bench)?;
+    context.editor()?;
     let solver = Solver {
         bench: &bench,
         cases: &cases,
-        base: round.history.head()?,
+        base: context.history.head()?,
         branch: services.project.repo.branch(),
-        k,
-        mode,
+        plan: Plan { k, mode },
     };
     if services.project.working_harness()?.digest != solver.base.harness.digest {
-        round.say("The harness has uncommitted changes. They are left alone; each task starts from what is committed.");
+        context.say("The harness has uncommitted changes. They are left alone; each task starts from what is committed.");
     }
 
     let mut domains = BTreeMap::<&str, Vec<(usize, &Task)>>::new();
@@ -122,59 +128,57 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
 fn without_verifier(case: &Case) -> Case {
     let mut blind = Case { key: case.key.with("blind"), ..case.clone() };
     if let Input::Task(task) = &mut blind.input {
-        task.verifier = None;
+        (task.verifier, task.criteria, task.trigger) = (None, None, None);
     }
     blind
 }
 
 impl Solver<'_> {
     async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
-        // A round of its own, whose library holds the entries of the tasks before.
-        let (bench, case, mut round) = (self.bench, &self.cases[place], Round::new(self.bench)?);
-        round.library.most_offered = ENTRIES_OFFERED;
-        let (harness, editor) = (self.base.harness.digest, round.editor()?.name());
+        // A context of its own, whose library holds the entries of the tasks before.
+        let (bench, case, mut context) = (self.bench, &self.cases[place], Context::new(self.bench)?);
+        context.library.most_offered = ENTRIES_OFFERED;
+        let (harness, editor) = (self.base.harness.digest, context.editor()?.name());
         // The same request has the same branches, so it resumes.
         let run = Digest::of_json(&(
             &case.id,
             case.key,
             harness,
-            self.k,
-            self.mode,
+            self.plan.k,
+            self.plan.mode,
             bench.executor.identity(),
             editor,
         ));
         let name = format!("{}-{}", tasks::name_from(&task.name), &run.to_string()[..6]);
-        let probe = bench.probe(&format!("solve/{name}/base"), &self.base.harness, &[place], None).await?;
-        round.history.unarchive(&format!("solve/{name}"))?;
+        let folder = format!("{}/{name}", Maker::SOLVE_FOLDER);
+        archive::bring_back(&context.history, &folder)?;
         let mut search = Search {
-            round: &round,
-            start: Start {
-                round: 1,
-                run,
-                k: self.k,
-                mode: self.mode,
-                branch: None,
-                folder: round.history.repo().prefix().into(),
-                harness,
-                from: None,
-            },
-            base: Measured { version: self.base.clone(), probe },
+            context: &context,
+            feedback: Box::new(Blind),
+            branches: Branches::of_run(&context, run, self.base.commit, Some(&folder)),
             screen: Screen::new(bench, &[place], true),
-            analysis: None,
-            solving: Some(format!("solve/{name}")),
+            plan: self.plan,
+            first_round: 1,
+            base: self.base.clone(),
+            from: None,
+            knowledge: Knowledge { library: true, analysis: None },
+            reserve: 0,
+            on_shown: Box::new(|_| Ok(())),
         };
         // Library commits have moved HEAD since the branches of an earlier start were cut.
-        let made = |label| round.history.candidate(round.history.tip(&search.name(label)).ok()??);
+        let made = |label| context.history.candidate(search.branches.tip(label).ok()??);
         let origin = search.labels(1).find_map(made).map(|made| made.origin);
-        search.base.version.commit = origin.unwrap_or(self.base.commit);
-        let candidates = search.candidates().await?;
-        let versions: Vec<&Measured> = std::iter::once(&search.base).chain(&candidates).collect();
+        search.base.commit = origin.unwrap_or(self.base.commit);
+        let mut found = search.run().await?;
+        let versions: Vec<Measured> =
+            std::iter::once(&found.base).chain(&found.candidates).cloned().collect();
         let attempts: Vec<&Attempt> =
             versions.iter().map(|version| &version.probe.outcomes[&place].attempt).collect();
-        let (chosen, reason) = select::select(&round, task, &attempts, run).await?;
+        let (chosen, reason) = select::select(&context, task, &attempts, run).await?;
         let (winner, attempt) = (&versions[chosen].version, attempts[chosen]);
         let output = deliver::hand_over(bench.project(), &name, attempt)?;
-        let entry = self.remember(&search, &candidates, versions[chosen]).await?;
+        found.best = versions[chosen].clone();
+        let entry = self.remember(&search, &found, task, &folder).await?;
 
         let score = async |version: usize| {
             deliver::score(&bench.services, case, &versions[version].version.harness, attempts[version]).await
@@ -186,16 +190,17 @@ impl Solver<'_> {
         };
         let outage = |scored| if let Some(Ran::Unavailable(why)) = scored { Some(why) } else { None };
 
-        let short = |version: &Measured| version.label().rsplit('/').next().unwrap_or_default().to_owned();
-        let made =
-            candidates.iter().filter_map(|candidate| round.history.candidate(candidate.version.commit));
+        let made = found
+            .candidates
+            .iter()
+            .filter_map(|candidate| context.history.candidate(candidate.version.commit));
         let used: BTreeSet<String> = made.flat_map(|made| made.used).collect();
         let work = attempt.work.as_deref().cloned().unwrap_or_default();
         Ok(Solved {
             task: task.name.clone(),
             domain: task.domain.clone(),
-            winner: short(versions[chosen]),
-            branch: (chosen > 0).then(|| round.history.branch_name(&winner.label)),
+            winner: versions[chosen].short_label().into(),
+            branch: (chosen > 0).then(|| context.history.branch_name(&winner.label)),
             commit: winner.commit,
             reason,
             output,
@@ -204,7 +209,7 @@ impl Solver<'_> {
             removed: work.removed,
             left_out: work.left_out,
             answer: attempt.reply.clone(),
-            versions: versions.iter().map(|version| short(version)).collect(),
+            versions: versions.iter().map(|version| version.short_label().into()).collect(),
             used: used.into_iter().collect(),
             entry,
             base_score: reward(&before),
@@ -217,35 +222,35 @@ impl Solver<'_> {
     async fn remember(
         &self,
         search: &Search<'_>,
-        candidates: &[Measured],
-        chosen: &Measured,
+        found: &Found,
+        task: &Task,
+        folder: &str,
     ) -> Result<Option<String>> {
-        let round = search.round;
-        let folder = search.solving.as_deref().unwrap_or_default();
+        let context = search.context;
         let is_ours = |entry: &&Entry| entry.facts.tried.iter().any(|tried| tried.label.starts_with(folder));
-        let id = match round.library.all().iter().find(is_ours) {
+        let id = match context.library.all().iter().find(is_ours) {
             Some(stored) => Some(stored.id.clone()),
-            None => search.reflect(candidates, chosen).await?.map(|entry| entry.id),
+            None => reflect(search, found, Some(task)).await?.map(|entry| entry.id),
         };
-        if round.config().adopt.via != Via::Pr
-            && round.history.repo().branch() == self.branch
-            && let Err(error) = commit_entries(round)
+        if context.config().adopt.via != Via::Pr
+            && context.history.repo().branch() == self.branch
+            && let Err(error) = commit_entries(context)
         {
-            round.say(&format!(
+            context.say(&format!(
                 "The library entry waits on {}: {error}",
-                round.history.branch_name("library")
+                context.history.branch_name("library")
             ));
         }
         Ok(id)
     }
 }
 
-fn commit_entries(round: &Round) -> Result<()> {
-    let repo = round.history.repo();
+fn commit_entries(context: &Context) -> Result<()> {
+    let repo = context.history.repo();
     let head = repo.head()?;
-    let next = round.history.with_entries(head, &round.library.waiting(head)?)?;
+    let next = adoption::with_entries(&context.history, head, &context.library.waiting(head)?)?;
     if next != head {
         repo.fast_forward(next)?;
     }
-    round.library.clear_waiting()
+    context.library.clear_waiting()
 }

@@ -7,9 +7,9 @@ use serde::Serialize;
 use crate::{
     base::{Result, text},
     cases::tasks::Task,
-    editor::{self, Edited, Job},
+    editor::{self, Answer, Edit, Job},
     record::{Attempt, Digest, Files, Role, document},
-    round::{Round, propose::with_refusal},
+    round::Context,
 };
 
 const WHOLE_CHARS: usize = 200_000;
@@ -28,7 +28,7 @@ struct Choice {
 
 /// The place of the best of `attempts`, and why. The first is the base's, which stands unless another is chosen.
 pub async fn select(
-    round: &Round<'_>,
+    context: &Context<'_>,
     task: &Task,
     attempts: &[&Attempt],
     seed: Digest,
@@ -45,7 +45,7 @@ pub async fn select(
     places.shuffle(&mut ChaCha8Rng::seed_from_u64(seed.seed()));
 
     let letters: Vec<String> = (0..places.len() as u32).map(document::letters).collect();
-    let room = round.config().round.evidence_chars;
+    let room = context.config().round.evidence_chars;
     let mut evidence = Files::default();
     evidence.put("task.md", &task.instruction);
     evidence.put("input.md", task.inputs_text(WHOLE_CHARS));
@@ -59,29 +59,25 @@ pub async fn select(
     }
     let values = Values { task: text::fenced(&text::clip(&task.instruction, room / 4)), choices };
     let template = include_str!("../../../templates/missions/select.md");
-    let mission = editor::mission(round.bench.project(), Role::Select.name(), template, values)?;
+    let mission = editor::mission(context.bench.project(), Role::Select.name(), template, values)?;
 
-    let mut refusal = String::new();
-    for attempt in 0..=round.config().round.retries {
-        let (mission, salt) = (with_refusal(&mission, &refusal), attempt.to_string());
-        let job = Job {
-            role: Role::Select,
-            mission: &mission,
-            files: &Files::default(),
-            evidence: &evidence,
-            salt: &salt,
-        };
-        if let Edited::Done(edit) = round.editor()?.run(job).await?
-            && let Some(chosen) = choice(&edit.said, &letters)
-        {
-            return Ok((
-                places[chosen],
-                format!("chosen as deliverable {}: {}", letters[chosen], edit.said.trim()),
-            ));
-        }
-        refusal = format!("It did not end with `CHOICE:` and one of {}.", letters.join(", "));
-    }
-    Ok((standing, "the selector named no deliverable, so the earliest one stands".into()))
+    let check = async |edit: &Edit| {
+        let refusal = || format!("It did not end with `CHOICE:` and one of {}.", letters.join(", ")).into();
+        let reason =
+            |chosen: usize| format!("chosen as deliverable {}: {}", letters[chosen], edit.said.trim());
+        Ok(choice(&edit.said, &letters).map(|chosen| (places[chosen], reason(chosen))).ok_or_else(refusal))
+    };
+    let job = Job {
+        role: Role::Select,
+        mission: &mission,
+        files: &Files::default(),
+        evidence: &evidence,
+        salt: "",
+    };
+    Ok(match context.editor()?.ask_until_accepted(job, context.config().round.retries, check).await? {
+        Answer::Accepted(chosen) => chosen,
+        _ => (standing, "the selector named no deliverable, so the earliest one stands".into()),
+    })
 }
 
 pub fn exists(attempt: &Attempt) -> bool {

@@ -15,10 +15,13 @@ use crate::{
     editor::Editor,
     executor::Executor,
     harness::{Component, Harness},
+    history::History,
     model::Account,
     probe::Bench,
+    proof::{Partition, Power},
     record::{Files, Split},
-    score::{Metric, Scorer, fewest_changes},
+    round::{Driver, Estimate, Options, estimate::estimate},
+    score::{Metric, Scorer},
     services::Services,
     validate::{Author, Rule, Validator, Violation},
 };
@@ -28,6 +31,9 @@ pub struct Report {
     pub harness: Option<HarnessFacts>,
     pub data: Option<DataFacts>,
     pub score: Option<ScoreFacts>,
+    pub power: Option<Power>,
+    /// Of a plain run.
+    pub estimate: Vec<Estimate>,
     pub executor: Option<String>,
     pub editor: Option<String>,
     pub sample: Option<Sample>,
@@ -73,8 +79,6 @@ pub struct ScoreFacts {
     pub metric: Metric,
     pub positive: Vec<String>,
     pub preference: bool,
-    pub smallest_gain: Option<f64>,
-    pub fewest_changes: usize,
 }
 
 /// "2 classes: routine (90), urgent (10)."
@@ -110,11 +114,17 @@ impl Report {
         let Some(cases) = cases else { return Ok(report) };
         report.check_data(&cases, project.config.data.holdout);
         let Some(scorer) = report.note(Scorer::new(services, &cases)) else { return Ok(report) };
-        report.check_power(services, &cases, &scorer);
+        report.score = Some(ScoreFacts {
+            metric: scorer.objective(),
+            positive: scorer.positive().into_iter().map(Into::into).collect(),
+            preference: scorer.is_preference(),
+        });
         if executor.is_some() {
             let bench = Bench::with(services, cases, &project.config.executor)?;
             let tried = report.try_cases(&bench, &harness, call).await;
             report.note(tried);
+            let forecast = report.forecast(&bench, &harness);
+            report.note(forecast);
         }
         Ok(report)
     }
@@ -250,14 +260,6 @@ impl Report {
                 "set [data] holdout = 0.4",
             );
         }
-        let aim = (share * cases.all.len() as f64).round() as usize;
-        let is_uneven = holdout * 2 < aim || train * 2 < cases.all.len() - aim;
-        if is_uneven && cases.all.iter().all(|case| case.task().is_some()) {
-            self.warn(
-                format!("the split fell unevenly: {holdout} of {} tasks are held out, not about {aim}", cases.all.len()),
-                "a hash of its name decides each task's side; add tasks, or change [data] holdout before the first run",
-            );
-        }
         self.data = Some(DataFacts {
             cases: cases.all.len(),
             items: cases.all.iter().map(|case| case.expected.len()).sum(),
@@ -296,35 +298,26 @@ impl Report {
         }
     }
 
-    fn check_power(&mut self, services: &Services, cases: &Cases, scorer: &Scorer) {
-        let config = &services.project.config;
-        let (alpha, held_out) = (config.adopt.alpha, cases.side(Split::Holdout));
-        let positives = held_out.iter().filter(|&&at| scorer.stratum(&cases.all[at]).is_some()).count();
-        let fewest = fewest_changes(alpha);
-        let fix = "add cases; until then `git harness adopt LABEL` takes a winner as unproven";
-        if held_out.len() < fewest && config.data.holdout > 0.0 {
+    /// Which gain the data can find, and what a run will cost.
+    fn forecast(&mut self, bench: &Bench, harness: &Harness) -> Result<()> {
+        let project = bench.project();
+        let partition = Partition::held_out(bench, &*History::new(project).notes()?);
+        let power = Power::of(bench, &partition);
+        if power.units < power.fewest_changes && project.config.data.holdout > 0.0 {
             self.warn(
                 format!(
-                    "with {} held out, no gain can be proven: that takes {fewest}",
-                    text::count(held_out.len(), "case")
+                    "with {} to judge on, no gain can be proven: that takes {}",
+                    text::count(power.units, "case"),
+                    power.fewest_changes
                 ),
-                fix,
+                "add cases; until then `git harness adopt LABEL` takes a winner as unproven",
             );
-        } else if scorer.objective().needs_positive()
-            && !scorer.positive().is_empty()
-            && positives < fewest
-            && !held_out.is_empty()
-        {
-            self.warn(format!("only {positives} of the held-out cases hold a positive label, too few to prove a gain in recall"), fix);
         }
-        // A win is worth half a point of preference more than a tie.
-        let scale = if scorer.is_preference() { 0.5 } else { 1.0 };
-        self.score = Some(ScoreFacts {
-            metric: scorer.objective(),
-            positive: scorer.positive().into_iter().map(Into::into).collect(),
-            preference: scorer.is_preference(),
-            smallest_gain: scorer.smallest_gain(cases, alpha).map(|gain| gain * scale),
-            fewest_changes: fewest,
-        });
+        if let Some(remark) = partition.remark().filter(|_| power.folds.is_none()) {
+            self.warn(remark.trim_end_matches('.'), "add new cases, or cross-validate with [data] folds = 5");
+        }
+        let options = Options { driver: Driver::Run, ..Options::default() };
+        (self.estimate, self.power) = (estimate(bench, harness, &partition, &options), Some(power));
+        Ok(())
     }
 }

@@ -107,6 +107,7 @@ prompt = ["prompt.md"]
 path = "labels.csv"
 input = "text"
 label = "label"
+holdout = 0.4
 
 [score]
 answer = "$.label"

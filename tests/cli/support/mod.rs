@@ -5,6 +5,7 @@ mod forge;
 mod labelling;
 mod mock;
 mod mock_response;
+pub mod noisy;
 mod repo;
 mod tasks;
 

@@ -4,47 +4,43 @@ use std::{path::Path, rc::Rc};
 
 use serde::Serialize;
 
-use super::Round;
+use super::{
+    Context,
+    gate::{self, Question, Terms},
+};
 use crate::{
-    base::{Error, Progress, Result, text},
+    base::{Progress, Result},
     cases::Cases,
     config::{Config, FILE_NAME},
     git::{Oid, Repo, Worktree},
     harness::{Harness, Project, merge::merge},
-    history::{Look, Measurement, Version},
-    probe::Bench,
+    history::{GateTest, Measurement, Part, Version},
+    probe::{Bench, Caller},
     process::Scratch,
+    proof::{
+        Power,
+        verdict::{self, Policy, Ruling},
+    },
     services::Services,
     validate::{Author, Validator, Violation},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ruling {
-    Unchanged,
-    /// The change adds the config, so its base has no rules or data to hold it to.
-    Unconfigured,
-    /// It keeps the rules, and no model was to be called.
-    Unmeasured,
-    Passed,
-    Violation,
-    Regression,
-}
-
 #[derive(Debug, Serialize)]
-pub struct Gated {
+pub struct CheckedChange {
     pub verdict: Ruling,
     pub base: Oid,
     pub head: Oid,
     pub violations: Vec<Violation>,
-    pub comparison: Option<Look>,
+    pub comparison: Option<GateTest>,
+    /// The lowest gain that the cases do not rule out.
+    pub worst_case: Option<f64>,
     /// Of the base and of the head.
     pub probes: Vec<Measurement>,
     /// The head's config and data that differ, and were not used.
     pub ignored: Vec<String>,
 }
 
-impl Gated {
+impl CheckedChange {
     pub fn new(verdict: Ruling, base: Oid, head: Oid) -> Self {
         Self {
             verdict,
@@ -52,6 +48,7 @@ impl Gated {
             head,
             violations: Vec::new(),
             comparison: None,
+            worst_case: None,
             probes: Vec::new(),
             ignored: Vec::new(),
         }
@@ -59,19 +56,19 @@ impl Gated {
 }
 
 /// `project` has the base's config. Nothing of the head is used but its harness files.
-pub async fn gate(
+pub async fn check_change(
     project: &Project,
     base: Oid,
     head: Oid,
     measure: bool,
     progress: Rc<dyn Progress>,
-) -> Result<Gated> {
+) -> Result<CheckedChange> {
     let repo = &project.repo;
     let fork = repo.merge_base(base, head).filter(|&fork| fork != head).unwrap_or(base);
     let ignored = [FILE_NAME].into_iter().chain(project.config.data.sources());
     let differs = |path: &&str| repo.fingerprint(fork, &[path]).ok() != repo.fingerprint(head, &[path]).ok();
     let ignored = ignored.filter(differs).map(str::to_owned).collect();
-    let mut gated = Gated { ignored, ..Gated::new(Ruling::Unchanged, base, head) };
+    let mut gated = CheckedChange { ignored, ..CheckedChange::new(Ruling::Unchanged, base, head) };
     let [before, after] = sides(project, fork, base, head)?;
     if before.harness.digest == after.harness.digest {
         return Ok(gated);
@@ -89,28 +86,27 @@ pub async fn gate(
     gated.violations.iter_mut().for_each(|violation| violation.problem = validator.scrub(&violation.problem));
     if !gated.violations.is_empty() || !measure {
         let verdict = if gated.violations.is_empty() { Ruling::Unmeasured } else { Ruling::Violation };
-        return Ok(Gated { verdict, ..gated });
+        return Ok(CheckedChange { verdict, ..gated });
     }
 
     let bench = Bench::with(&services, cases.clone(), &services.project.config.executor)?;
-    let round = Round::new(&bench)?;
-    let part = round.tested_on();
-    if bench.part(part).is_empty() {
-        return Err(Error::input(format!(
-            "none of the {} is held out",
-            text::count(cases.all.len(), "case")
-        ))
-        .hint("add cases, or set [data] holdout = 0 to compare on all of them"));
-    }
-    // Nothing is chosen by this comparison, so it is no look: the next round's test is as strict as before.
-    let look = Look { look: 1, alpha: project.config.adopt.alpha, ..round.compare(&before, &after).await? };
-    let is_loss = look.comparison.p_loss <= look.alpha || !look.broken_guards.is_empty();
-    let notes = round.history.notes()?;
-    let probe = |version: &Version| notes.measurement(version.harness.digest, part, Some(&look.conditions));
-    gated.probes = [&before, &after].into_iter().filter_map(probe).collect();
-    Ok(Gated {
-        verdict: if is_loss { Ruling::Regression } else { Ruling::Passed },
-        comparison: Some(look),
+    // Nothing is chosen by this comparison, so every case may judge, and it is no look.
+    let (cases, policy) = (bench.part(Part::All), Policy::of(&project.config));
+    let telling = Power::telling(&bench, &cases);
+    let terms = Terms {
+        cases,
+        part: Part::All,
+        fitted: false,
+        look: 1,
+        level: policy.alpha,
+        trial: Caller::fresh_trial(),
+    };
+    let (test, probes) = gate::test(&Context::new(&bench)?, &Question::loss(&before, &after), terms).await?;
+    Ok(CheckedChange {
+        verdict: policy.ruling(&test, telling),
+        worst_case: Some(verdict::worst_case(&test, telling)),
+        comparison: Some(test),
+        probes: probes.into(),
         ..gated
     })
 }

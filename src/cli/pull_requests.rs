@@ -8,9 +8,9 @@ use crate::{
     config::Via,
     forge::{Address, Forge, Share, State},
     git::{Oid, Remote},
-    history::{History, Message, Pull, Summary, Verdict, Version},
+    history::{History, Message, Pull, Summary, Verdict, Version, adoption, archive, summary, timeline},
     report,
-    round::Round,
+    round::{Context, review},
 };
 
 #[derive(Serialize)]
@@ -31,7 +31,7 @@ impl std::fmt::Display for Opened {
 }
 
 /// Where pull requests are handed in.
-pub struct Desk<'a> {
+pub struct PullRequests<'a> {
     history: &'a History<'a>,
     share: Share<'a>,
     /// Has the branch to merge into. It is the remote of `share`, or that fork's parent.
@@ -40,7 +40,7 @@ pub struct Desk<'a> {
     base: Option<String>,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> PullRequests<'a> {
     pub fn new(
         history: &'a History<'a>,
         remote: Option<&str>,
@@ -59,7 +59,7 @@ impl<'a> Desk<'a> {
         Ok(Self { history, share, target, forge, base })
     }
 
-    /// The desk that winners go to by themselves. Without a forge they only wait for review.
+    /// Where winners go by themselves. Without a forge they only wait for review.
     pub fn for_winners(history: &'a History<'a>, ui: &Ui) -> Result<Option<Self>> {
         let config = &history.project.config;
         if config.adopt.via != Via::Pr {
@@ -82,12 +82,13 @@ impl<'a> Desk<'a> {
             return Ok(None);
         };
         let head = history.repo().head()?;
-        let is_merged = history.is_merged(winner.commit, head, &history.log(head, usize::MAX)?)?;
+        let is_merged =
+            archive::is_merged(history, winner.commit, head, &timeline::log(history, head, usize::MAX)?)?;
         Ok((!is_merged && history.tip(&winner.label)? == Some(winner.commit)).then_some(winner))
     }
 
     /// Sends a candidate with the waiting library entries on top.
-    pub async fn send(&self, round: &Round<'_>, version: Version) -> Result<Opened> {
+    pub async fn send(&self, context: &Context<'_>, version: Version) -> Result<Opened> {
         let (history, repo, share) = (self.history, self.history.repo(), &self.share);
         let label = version.label.as_str();
         if history.project.harness_at(repo.head()?)?.digest == version.harness.digest
@@ -117,8 +118,8 @@ impl<'a> Desk<'a> {
         let place = share.place(label, version.commit, &theirs);
         let newer = theirs.get(&place).filter(|&&there| repo.is_ancestor(version.commit, there));
         let version = history.version(label, newer.copied().unwrap_or(version.commit))?;
-        let review = round.review(&version).await?;
-        let tip = history.with_entries(version.commit, &round.library.waiting(version.commit)?)?;
+        let review = review::review(context, &version).await?;
+        let tip = adoption::with_entries(history, version.commit, &context.library.waiting(version.commit)?)?;
         let is_free = !repo.is_checked_out(&history.branch_ref(label))?;
         if tip != version.commit && is_free && history.tip(label)? == Some(version.commit) {
             history.set_branch(label, Some(version.commit), tip)?;
@@ -149,7 +150,8 @@ impl<'a> Desk<'a> {
         let known = self.forge.requests_from(&branch).await?;
         let open = known.iter().find(|known| known.state == State::Open);
         // A branch's name may have served another candidate before.
-        let noted = history.pull(tip)?.and_then(|pull| known.iter().find(|known| known.url == pull.url));
+        let noted =
+            summary::pull(history, tip)?.and_then(|pull| known.iter().find(|known| known.url == pull.url));
         let (action, request) = match (open, noted) {
             (Some(open), _) => {
                 self.share.push_branch(place, tip)?;

@@ -1,0 +1,99 @@
+//! Which cases editors learn from, and which may judge their work.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::{
+    base::{Error, Result, text},
+    cases::families,
+    history::{Notes, Part, Seen},
+    probe::Bench,
+    record::Digest,
+};
+
+/// With fewer families held out, a test would miss most real gains, so the set is cross-validated.
+const FEW: usize = 100;
+const DEFAULT_FOLDS: u32 = 5;
+
+pub struct Partition {
+    pub train: Vec<usize>,
+    /// Held out, never shown to an editor, and with no near-duplicate that was or will be.
+    pub judges: Vec<usize>,
+    /// The held-out cases that cannot judge.
+    pub spoilt: usize,
+}
+
+impl Partition {
+    pub fn held_out(bench: &Bench, notes: &Notes) -> Self {
+        let (train, held_out, families) =
+            (bench.part(Part::Train), bench.part(Part::Holdout), bench.families());
+        let mut known: HashSet<Digest> = train.iter().map(|&case| families[case]).collect();
+        let seen: HashSet<u32> = notes.all::<Seen>().flat_map(|noted| noted.record.marks).collect();
+        if !seen.is_empty() {
+            let marks = families::marks(&bench.cases.all, families);
+            let was_seen = |case: &&usize| marks[**case].iter().any(|mark| seen.contains(mark));
+            known.extend(held_out.iter().filter(was_seen).map(|&case| families[case]));
+        }
+        let judges: Vec<usize> =
+            held_out.iter().copied().filter(|&case| !known.contains(&families[case])).collect();
+        Self { spoilt: held_out.len() - judges.len(), train, judges }
+    }
+
+    /// How many folds a new run takes, if it is cross-validated.
+    pub fn folds_wanted(&self, bench: &Bench) -> Option<u32> {
+        let data = &bench.project().config.data;
+        let is_pinned =
+            bench.cases.all.iter().filter_map(|case| case.task()).any(|task| task.pinned.is_some());
+        let is_small = units(bench, &self.judges) < FEW && !data.names_holdout() && !is_pinned;
+        let wanted = data.folds.or(is_small.then_some(DEFAULT_FOLDS))?;
+        Some(wanted.min(units(bench, &bench.part(Part::All)) as u32)).filter(|&folds| folds > 1)
+    }
+
+    /// Each fold judges, and the others train. Families stay whole, and each label is dealt out evenly.
+    pub fn folds(bench: &Bench, folds: u32) -> Vec<Self> {
+        let (all, families) = (&bench.cases.all, bench.families());
+        let label = |case: usize| all[case].expected.first().filter(|_| !bench.cases.classes.is_empty());
+        let labels: BTreeMap<Digest, _> = (0..all.len()).map(|case| (families[case], label(case))).collect();
+        let mut order: Vec<_> = labels.into_iter().collect();
+        order.sort_by_key(|(_, label)| *label);
+        let fold_of: BTreeMap<Digest, u32> =
+            order.iter().map(|(family, _)| *family).zip((0..folds).cycle()).collect();
+        let fold = |fold: u32| {
+            let (judges, train) = (0..all.len()).partition(|&case| fold_of[&families[case]] == fold);
+            Self { train, judges, spoilt: 0 }
+        };
+        (0..folds).map(fold).collect()
+    }
+
+    pub fn require_training(&self) -> Result<()> {
+        match self.train.is_empty() {
+            true => Err(Error::input("every case is held out, so there is nothing to learn from")
+                .hint("add cases, or lower [data] holdout")),
+            false => Ok(()),
+        }
+    }
+
+    /// Why some held-out cases will not judge, if any will not.
+    pub fn remark(&self) -> Option<String> {
+        (self.spoilt > 0).then(|| {
+            format!(
+                "{} cannot judge: an editor has seen them, or a near-duplicate of them is a training case.",
+                text::count(self.spoilt, "held-out case")
+            )
+        })
+    }
+}
+
+/// How many families `cases` belong to.
+pub(super) fn units(bench: &Bench, cases: &[usize]) -> usize {
+    cases.iter().map(|&case| bench.families()[case]).collect::<HashSet<_>>().len()
+}
+
+/// The marks of `cases` that the notes do not hold yet.
+pub fn seen_marks(bench: &Bench, notes: &Notes, cases: &[usize]) -> Vec<u32> {
+    let marks = families::marks(&bench.cases.all, bench.families());
+    let mut noted: HashSet<u32> = notes.all::<Seen>().flat_map(|noted| noted.record.marks).collect();
+    let mut new: Vec<u32> =
+        cases.iter().flat_map(|&case| &marks[case]).copied().filter(|&mark| noted.insert(mark)).collect();
+    new.sort_unstable();
+    new
+}

@@ -1,0 +1,34 @@
+//! Before a run: which gain the data can find, and what the run will cost.
+
+use super::{Table, run, thousands};
+use crate::{base::text, proof::Power, round::Estimate};
+
+pub fn power(power: &Power) -> Vec<String> {
+    let cases = text::count(power.units, "distinct case");
+    let basis = match power.folds {
+        Some(folds) => format!("A gain is judged on {cases}, by cross-validation in {folds} folds."),
+        None => format!("A gain is judged on {cases} that no editor sees."),
+    };
+    let likely = match power.likely_gain {
+        Some(gain) => format!("One of {:.1} points is found four times in five.", gain * 100.0),
+        None => {
+            format!("That is too few to find one reliably: at least {} must be fixed.", power.fewest_changes)
+        }
+    };
+    let chance =
+        |(gain, chance): (f64, f64)| format!("{:.0}% for {:.0} points", chance * 100.0, gain * 100.0);
+    vec![basis, likely, format!("The chance is about {}.", power.chances.map(chance).join(", "))]
+}
+
+pub fn cost(estimates: &[Estimate]) -> String {
+    let mut table = Table::new(["role", "calls", "tokens", "cost"]);
+    for Estimate { role, calls, tokens, usd } in estimates {
+        table.row([
+            role.name().into(),
+            thousands(*calls),
+            tokens.map_or("unknown".into(), thousands),
+            run::money(*usd),
+        ]);
+    }
+    format!("{table}\nA rough estimate of one run, if every editor gives a candidate.")
+}

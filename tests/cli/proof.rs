@@ -1,0 +1,253 @@
+//! The verdict, when the model is noisy, drifts or learns by heart, and the data is small or has near-duplicates.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    noisy::{ABLE_EDITOR, Call, IDLE_EDITOR, chance, label, project},
+    *,
+};
+
+/// Writes the number of every ticket that it is shown into the prompt.
+const MEMORISING_EDITOR: &str = r#"[ $HARNESS_ROLE != dom ] || grep -rhoE 'ticket [0-9]+' - "$HARNESS_EVIDENCE" | sort -u | sed 's/ticket /#/; s/$/;/' >> prompt.md"#;
+
+fn by_heart(call: &Call) -> bool {
+    call.prompt.contains(&format!("#{};", call.case)) || chance(call.case) < 0.5
+}
+
+fn adoptions(seeds: u64, rows: usize, editor: &str) -> usize {
+    let adopts = |&seed: &u64| {
+        project(seed, rows, Call::is_lucky).editor(editor).json(&["run", "--k", "1"])["verdict"] == "adopted"
+    };
+    (0..seeds).filter(adopts).count()
+}
+
+#[test]
+fn on_twenty_noisy_cases_an_idle_edit_is_seldom_adopted() {
+    // At one in 20, more than two of 12 come up once in 50 times.
+    assert!(adoptions(12, 20, IDLE_EDITOR) <= 2);
+}
+
+#[test]
+fn on_twenty_noisy_cases_a_real_gain_is_mostly_adopted() {
+    assert!(adoptions(10, 20, ABLE_EDITOR) >= 6);
+}
+
+#[test]
+fn a_small_set_is_cross_validated_and_says_so_everywhere() {
+    let lab = project(1, 40, |call| call.prompt.contains("HELPS") || call.case % 4 != 0);
+    lab.editor(ABLE_EDITOR)
+        .harness(&["run"])
+        .exits(0)
+        .says("On 40 cross-validated cases")
+        .says("Each of 5 folds");
+    assert!(lab.git(&["log", "-1", "--format=%B"]).contains("Harness-Proof: cross-validated"));
+    lab.harness(&["log"]).says("cross-validated");
+    assert_eq!(lab.git(&["branch", "--format=%(refname:short)"]), "harness/dom1\nmain");
+    let test = &lab.json(&["status"])["run"]["holdout"];
+    assert_eq!([&test["fixed"], &test["broken"], &test["repeats"]], [10, 0, 1]);
+}
+
+#[test]
+fn folds_are_taken_where_asked_for_and_a_written_holdout_is_kept() {
+    let folds = |key: &str, value: &str| {
+        let lab = project(1, 40, |call| call.prompt.contains("HELPS"));
+        lab.editor(ABLE_EDITOR).set("data", key, value).json(&["run"])["holdout"]["folds"].clone()
+    };
+    assert_eq!(
+        [folds("folds", "3"), folds("folds", "0"), folds("holdout", "0.4")],
+        [json!(3), Value::Null, Value::Null]
+    );
+}
+
+#[test]
+fn what_is_learned_by_heart_proves_nothing_in_a_fold_or_through_the_library() {
+    let lab = project(1, 40, by_heart);
+    lab.editor(MEMORISING_EDITOR).set("library", "enabled", "true");
+    for _ in 0..2 {
+        let run = lab.json(&["run"]);
+        assert_eq!((&run["verdict"], &run["holdout"]["fixed"]), (&json!("kept"), &json!(0)));
+        assert_eq!(run["versions"][1]["metrics"]["accuracy"], 1.0);
+    }
+}
+
+#[test]
+fn a_near_duplicate_of_a_training_case_proves_nothing() {
+    let lab = project(1, 0, by_heart);
+    let forms =
+        |case| ["", ".", "!"].map(|end| format!("Re: see ticket {case}{end},{}\n", label(case))).concat();
+    lab.write("labels.csv", format!("text,label\n{}", (0..150).map(forms).collect::<String>()));
+    let output = lab
+        .editor(MEMORISING_EDITOR)
+        .set("data", "holdout", "0.4")
+        .harness(&["run", "--json"])
+        .says("near-duplicate");
+    let test = &serde_json::from_str::<Value>(&output.stdout).unwrap()["holdout"];
+    assert_eq!(
+        (&test["fixed"], test["records"].as_u64()),
+        (&json!(0), test["units"].as_u64().map(|units| units * 3))
+    );
+}
+
+#[test]
+fn a_case_that_an_editor_saw_never_judges_whatever_the_split_becomes() {
+    for change in [("data", "holdout", "0.8"), ("data", "input", "'Ticket: {{ text }}'"), ("", "", "")] {
+        let lab = project(1, 120, by_heart);
+        lab.editor(MEMORISING_EDITOR).set("data", "holdout", "0.3");
+        assert_eq!(lab.json(&["run"])["verdict"], "kept");
+        match change {
+            ("", ..) => lab.write("prompt.md", format!("About {{{{ text }}}}\n{PROMPT}")),
+            (table, key, value) => lab.set(table, key, value),
+        }
+        .commit("Move the split");
+        let test = &lab.json(&["adopt", "dom1"])["holdout"];
+        assert_eq!((&test["fixed"], &test["fitted"]), (&json!(0), &json!(false)), "{change:?}");
+    }
+}
+
+#[test]
+fn a_providers_upgrade_is_named_and_not_credited_to_an_edit() {
+    let upgraded = Arc::new(AtomicBool::new(false));
+    let is_upgraded = upgraded.clone();
+    let lab = Labelling::with(Repo::new(), move |request| {
+        let is_upgraded = is_upgraded.load(Ordering::Relaxed);
+        let words = if is_upgraded { &["fire", "flood", "smoke"][..] } else { &["fire"] };
+        let label = if words.iter().any(|word| request.user().contains(word)) { "urgent" } else { "routine" };
+        let message = json!({ "role": "assistant", "content": json!({ "label": label }).to_string() });
+        let model = if is_upgraded { "mock-2" } else { "mock-1" };
+        Response::status(
+            200,
+            &json!({ "model": model, "choices": [{ "finish_reason": "stop", "message": message }] })
+                .to_string(),
+        )
+    });
+    lab.editor(IDLE_EDITOR).json(&["probe", "--split", "all"]);
+    upgraded.store(true, Ordering::Relaxed);
+    lab.harness(&["run"])
+        .exits(0)
+        .says("it shows no gain")
+        .says("The model has changed from mock-1 to mock-2");
+}
+
+#[test]
+fn every_look_is_paid_for_also_at_the_same_winner_and_in_a_clone() {
+    let lab = project(1, 60, by_heart);
+    lab.editor(MEMORISING_EDITOR).set("data", "holdout", "0.4").commit("Hold out");
+    let level = |repo: &Repo| {
+        let test = &repo.json(&["run"])["holdout"];
+        (test["look"].as_u64().unwrap(), (test["alpha"].as_f64().unwrap() * 600.0).round())
+    };
+    assert_eq!([level(&lab), level(&lab)], [(1, 30.0), (2, 10.0)]);
+    let (origin, clone) = (lab.outside("origin.git"), lab.outside("clone"));
+    lab.git(&["clone", "-q", "--bare", ".", origin.to_str().unwrap()]);
+    lab.git(&["remote", "add", "origin", origin.to_str().unwrap()]);
+    lab.json(&["push"]);
+    lab.git(&["clone", "-q", origin.to_str().unwrap(), clone.to_str().unwrap()]);
+    assert_eq!(level(&lab.at(clone)), (3, 5.0));
+}
+
+#[test]
+fn a_clear_gain_stops_the_gate_early_and_its_figures_are_marked() {
+    let lab = project(1, 900, |call| call.prompt.contains("HELPS") || call.case % 3 != 0);
+    lab.editor(ABLE_EDITOR)
+        .harness(&["run"])
+        .exits(0)
+        .says("Adopted dom1")
+        .says("→ ~100.00")
+        .says("no training case is wrong");
+    let test = &lab.json(&["status"])["run"]["holdout"];
+    assert_eq!(test["records"], 80);
+    assert!(
+        test["unused"].as_u64() > Some(200)
+            && test["low"].as_f64() < Some(1.0 / 3.0)
+            && test["high"].as_f64() > Some(1.0 / 3.0)
+    );
+}
+
+fn gate(lab: &Labelling, line: &str) -> Output {
+    lab.git(&["switch", "-q", "-C", "change", "main"]);
+    lab.write("prompt.md", format!("{PROMPT}{line}\n")).commit("Change the prompt");
+    lab.harness(&["gate", "main"])
+}
+
+#[test]
+fn the_gate_command_repeats_noisy_cases_and_says_what_it_cannot_rule_out() {
+    let lab = project(1, 20, Call::is_lucky);
+    gate(&lab, "This HARMS.").exits(1).says("On 20 cases (each run");
+    gate(&project(1, 20, |_| true), "Be brief.").exits(0).says("a large one cannot be ruled out");
+}
+
+#[test]
+fn a_must_pass_case_refuses_a_change_if_it_fails_again() {
+    let marked = |flaky: bool| {
+        let has_failed = AtomicBool::new(false);
+        let lab = project(1, 0, move |call| match (call.case, call.prompt.contains("HELPS")) {
+            (7, true) => flaky && has_failed.swap(true, Ordering::Relaxed),
+            (case, helps) => helps || case % 2 == 1,
+        });
+        let row =
+            |case| format!("See ticket {case},{},{}\n", label(case), if case == 7 { "yes" } else { "" });
+        lab.write("labels.csv", format!("text,label,critical\n{}", (0..60).map(row).collect::<String>()));
+        lab.editor(ABLE_EDITOR).set("data", "must_pass", "'critical'").commit("Mark a case");
+        lab
+    };
+    let lab = marked(false);
+    lab.harness(&["run"]).exits(0).says("Kept the base").says("fails 1 must-pass case");
+    assert_eq!(lab.json(&["adopt", "dom1"])["verdict"], "kept");
+    gate(&lab, "This HELPS.").exits(1).says("fails 1 must-pass case");
+    gate(&marked(true), "This HELPS.").exits(0);
+}
+
+#[test]
+fn garbling_false_alarms_does_not_win_even_where_unparsed_replies_are_allowed() {
+    let lab = Labelling::with(Repo::new(), |request| match request.user().contains("paint") {
+        true if request.system().contains("HELPS") => Response::text("Hm."),
+        true => Response::text(r#"{"label": "urgent"}"#),
+        false => Labelling::answer(request),
+    });
+    let run = lab.editor(ABLE_EDITOR).set("adopt", "guards", "{ unparsed = 1 }").json(&["run", "--full"]);
+    assert!(run["versions"][1]["metrics"]["f1"].as_f64() > run["versions"][0]["metrics"]["f1"].as_f64());
+    assert_eq!(run["winner"], "base");
+}
+
+#[test]
+fn trim_keeps_a_rule_whose_effect_is_lost_in_noise() {
+    for seed in 0..3 {
+        let lab = project(seed, 100, Call::is_lucky);
+        let filler: String = (0..6)
+            .map(|number| format!("\n## Custom {number}\n\nGreet tenant group {number} warmly.\n"))
+            .collect();
+        lab.write("prompt.md", format!("{PROMPT}This HELPS.\n{filler}")).commit("Grow");
+        let trimmed = lab.json(&["trim"]);
+        assert!(!trimmed["removed"].to_string().contains("HELPS"), "{trimmed}");
+    }
+}
+
+#[test]
+fn check_and_a_dry_run_say_which_gain_the_data_can_find() {
+    let lab = project(1, 40, |_| true);
+    for command in [&["check"][..], &["run", "--dry-run"]] {
+        lab.harness(command)
+            .exits(0)
+            .says("40 distinct cases, by cross-validation")
+            .says("found four times in five")
+            .says("executor");
+    }
+}
+
+#[test]
+fn a_persons_branch_is_no_trim_whatever_its_name() {
+    let lab = Labelling::new();
+    let long: String = (0..200).map(|number| format!("Custom {number} holds in this house.\n")).collect();
+    lab.write("prompt.md", format!("{PROMPT}{long}")).commit("Grow");
+    for name in ["trim-intro", "trim7"] {
+        lab.git(&["switch", "-q", "-c", &format!("harness/{name}")]);
+        lab.write("prompt.md", PROMPT).commit("Cut");
+        lab.git(&["switch", "-q", "main"]);
+        lab.harness(&["adopt", name]).exits(1).says("[removed]");
+    }
+}

@@ -1,0 +1,92 @@
+//! A plain run's steps, and what its editors are shown and told.
+
+use std::collections::HashSet;
+
+use crate::{
+    round::{labels, spy},
+    support::{noisy::project, *},
+};
+
+#[test]
+fn a_plain_run_meets_new_cases_at_each_step_and_says_why_it_stopped() {
+    let lab = Labelling::new();
+    lab.write("labels.csv", Labelling::csv(1500)).commit("More rows");
+    lab.editor("[ $HARNESS_ROLE = dom ] || exit 0; if grep -q flood prompt.md; then add Rules 'Urgent: smoke'; else add Rules 'Urgent: flood'; fi");
+    let run = lab.json(&["run"]);
+    assert_eq!((labels(&run), run["stopped"].as_str()), (vec!["base", "dom1", "dom2"], Some("all_right")));
+    assert_eq!((run["verdict"].as_str(), run["holdout"]["look"].as_u64()), (Some("adopted"), Some(1)));
+    let asked: Vec<_> = run["skipped"].as_array().unwrap().iter().map(|skipped| &skipped["label"]).collect();
+    assert_eq!(asked, ["inv1"], "an editor with nothing of its own rests");
+    let met = |rules: usize| -> HashSet<String> {
+        let requests = lab.mock.requests().into_iter();
+        requests
+            .filter(|request| request.system().matches("Urgent:").count() == rules)
+            .map(|request| request.user())
+            .collect()
+    };
+    assert_eq!(met(2).difference(&met(1)).count(), 300);
+    assert_eq!(lab.json(&["run"])["round"], 3);
+}
+
+#[test]
+fn a_step_that_gains_nothing_ends_the_search() {
+    let lab = Labelling::new();
+    lab.editor("[ $HARNESS_ROLE != dom ] || { add Rules 'Urgent: flood'; echo Be careful. >> prompt.md; }");
+    lab.harness(&["run"]).exits(0).says("Adopted dom1").says("its last step gained nothing");
+    assert_eq!(labels(&lab.json(&["status"])["run"]), ["base", "dom1", "dom2"]);
+}
+
+#[test]
+fn a_budget_keeps_the_gates_share() {
+    let lab = project(1, 1500, |call| call.case % 8 < 4 + call.prompt.matches("HELPS").count());
+    lab.editor("[ $HARNESS_ROLE != dom ] || echo HELPS >> prompt.md").set("budget", "calls", "700");
+    let run = lab.json(&["run"]);
+    assert_eq!([&run["verdict"], &run["stopped"]], ["adopted", "budget"]);
+    assert!(lab.mock.requests().len() <= 700);
+}
+
+#[test]
+fn editors_see_every_training_case_by_label_and_no_id() {
+    let lab = Labelling::new();
+    let seen = spy(&lab, "");
+    lab.json(&["propose"]);
+    let (shown, requests) = (lab.read(seen.join("dom")), lab.mock.requests());
+    let mission = shown.split("# Evidence").nth(1).unwrap().split("\n### Case").next().unwrap();
+    assert!(requests.len() > 60 && requests.iter().all(|request| mission.contains(&request.user())));
+    let routine = mission.split("### Labelled \"routine\"").nth(1).unwrap().split("###").next().unwrap();
+    assert!(routine.contains("paint") && !routine.contains("fire"));
+    assert!(!regex::Regex::new(r"\b[0-9a-f]{10}\b").unwrap().is_match(&shown));
+}
+
+#[test]
+fn a_refused_editor_keeps_its_files_and_is_told_the_words() {
+    let lab = Labelling::new();
+    lab.json(&["probe"]);
+    let row = lab.mock.requests()[0].user();
+    let script = format!(
+        "[ $HARNESS_ROLE = dom ] || exit 0
+if grep -q smoke prompt.md; then sed -i /Tenant/d prompt.md; echo 'Summary: Name smoke as urgent.'
+else add Rules 'Urgent: smoke'; add Rules 'Such as: {row}'; fi"
+    );
+    let seen = spy(&lab, &script);
+    lab.json(&["propose"]);
+    assert!(lab.read(seen.join("dom")).contains(&format!("the words \"{row}\" repeat")));
+    assert!(lab.git(&["show", "harness/dom1:prompt.md"]).contains("Urgent: smoke"));
+    assert_eq!(lab.git(&["log", "-1", "--format=%s", "harness/dom1"]), "dom1: Name smoke as urgent");
+}
+
+#[test]
+fn a_copy_is_a_passage_of_a_case_that_the_editor_could_have_seen() {
+    let lab = Labelling::new();
+    lab.json(&["probe", "--split", "holdout"]);
+    let unseen = lab.mock.requests()[0].user();
+    let case = "my new card has not come yet today";
+    lab.write(
+        "labels.csv",
+        format!("{}{case},routine\n{case} sir,routine\n{case} madam,routine\n", Labelling::csv(120)),
+    );
+    let scattered = "Whether not come or my new, say yet today if the card has gone.";
+    lab.set("harness", "copy_threshold", "0.95");
+    lab.editor(&format!("add Rules '{scattered}'; add Rules '{unseen}'"));
+    assert_eq!(labels(&lab.json(&["propose"])), ["base", "inv1", "dom1"]);
+}
