@@ -63,7 +63,13 @@ fn with_last(mut stages: Vec<Stage>, units: [usize; 2], repeats: u32) -> Vec<Sta
 /// 0 the second does not matter, so only the cases that changed need one. Exchanging the two versions on any case
 /// leaves it as it is, so choosing the repeats by it costs the test nothing.
 pub fn noise(differences: impl Iterator<Item = [f64; 2]>, cases: usize) -> f64 {
-    differences.map(|[first, second]| first * (first - second)).sum::<f64>() / cases as f64
+    let changed: Vec<[f64; 2]> = differences.filter(|[first, _]| *first != 0.0).collect();
+    let variance: f64 = changed.iter().map(|[first, second]| first * (first - second)).sum();
+    // A few cases give a rough estimate, and too few repeats would waste the whole run.
+    let is_noisy = changed.iter().filter(|[first, second]| first != second).count() * 5 > changed.len();
+    let least =
+        if is_noisy { changed.iter().map(|[first, _]| first * first).sum::<f64>() * 0.75 } else { 0.0 };
+    variance.max(least) / cases as f64
 }
 
 /// Whether the stages after this one can be saved. `so_far` is already scaled to the stage's share.

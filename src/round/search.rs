@@ -85,7 +85,7 @@ pub struct Step {
     pub parent: Measured,
     /// How many of the screen's cases have been met.
     met: usize,
-    /// INV had nothing to change last time, and no reply has failed to parse since.
+    /// INV mended nothing last time, and no reply has failed to parse since.
     inv_rests: bool,
 }
 
@@ -108,9 +108,11 @@ impl Search<'_> {
             }
             let made = self.take(&step).await?;
             let best = self.feedback.best(&made).cloned();
-            let inv_made = made
-                .iter()
-                .any(|made| Label::parse(made.short_label()).is_some_and(|label| label.role == Role::Inv));
+            let is_inv = |made: &&Measured| {
+                Label::parse(made.short_label()).is_some_and(|label| label.role == Role::Inv)
+            };
+            let inv_helped =
+                made.iter().filter(is_inv).any(|made| self.feedback.supports(made, &step.parent));
             let (taken, gain) =
                 (step.number - self.first_round + 1, best.as_ref().and_then(|best| best.standing.gain));
             candidates.extend(made);
@@ -123,7 +125,7 @@ impl Search<'_> {
             self.meet(&mut step).await?;
             let is_garbled =
                 step.parent.probe.outcomes.values().any(|outcome| outcome.grade.failure.is_some());
-            step.inv_rests = self.plan.mode == Mode::Stepwise && !inv_made && !is_garbled;
+            step.inv_rests = self.plan.mode == Mode::Stepwise && !inv_helped && !is_garbled;
         };
         let Step { base, parent: mut best, .. } = step;
         if self.from.is_some() {

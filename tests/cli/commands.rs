@@ -108,7 +108,7 @@ fn a_reply_that_crashes_the_scorer_is_unparsed() {
         *"It mentions"*) echo '{"labels": ["urgent"]}' ;; *) echo '{"labels": ["routine"]}' ;; esac"#;
     lab.write("score.sh", scorer);
     lab.set("score", "answer", "").set("score", "command", "['sh', 'score.sh']");
-    lab.commit("Score by a command");
+    lab.set("adopt", "alpha", "0.2").commit("Score by a command");
     assert_eq!(lab.json(&["run"])["verdict"], "adopted");
     assert!(lab.read("prompt.md").contains("smoke") && !lab.read("prompt.md").contains("flood"));
 }

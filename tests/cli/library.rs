@@ -58,7 +58,7 @@ fn failures_wait_for_the_next_editors_and_their_use_is_counted() {
     let failed = ids(&lab.json(&["library"]))[0].to_owned();
     lab.editor(
         r#"[ $HARNESS_ROLE = dom ] && grep -q "did not help.*Decorating" || exit 0
-        add Rules "Urgent: smoke"; echo "Unlike $(ls "$HARNESS_EVIDENCE/library" | grep -v INDEX), this is a hazard.""#,
+        add Rules "Urgent: flood"; echo "Unlike $(ls "$HARNESS_EVIDENCE/library" | grep -v INDEX), this is a hazard.""#,
     );
     assert_eq!(lab.json(&["run"])["verdict"], "adopted");
     let shown = lab.json(&["library", "show", &failed]);

@@ -46,12 +46,12 @@ fn probe(project: &Labelling) -> Value {
 }
 
 #[test]
-fn a_round_runs_on_the_pipeline_and_its_adoption_costs_no_call() {
+fn a_round_runs_on_the_pipeline_and_the_adopted_version_keeps_its_replies() {
     for body in [EACH.into(), batch("")] {
         let project = pipeline(&body, 60);
         assert_eq!(project.json(&["run"])["verdict"], "adopted");
         let so_far = starts(&project);
-        assert_eq!(probe(&project)["metrics"]["f1"], 1.0);
+        assert_eq!(project.json(&["probe"])["metrics"]["f1"], 1.0);
         assert_eq!(starts(&project), so_far);
     }
 }

@@ -220,7 +220,7 @@ fn screened_versions_keep_their_intervals_and_get_no_confusion_table() {
     let lab = Labelling::new();
     let extra: String = (0..600).map(|n| format!("Visitor {n} asked about parking,routine\n")).collect();
     lab.write("labels.csv", Labelling::csv(60) + &extra);
-    lab.json(&["run"]);
+    lab.json(&["run", "--k", "1"]);
     let text = markdown(&lab, &[]);
     let training = &text[text.find("### Training cases").unwrap()..];
     assert!(
@@ -322,7 +322,7 @@ fn a_judge_answers_only_from_the_cache() {
             && page.contains("not correctness")
     );
     repo.write(".harness.toml", repo.read(".harness.toml").replace("openai/judge", "openai/other"));
-    repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 2");
+    repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 4");
     assert_eq!(judge.requests().len(), calls);
 }
 

@@ -30,7 +30,7 @@ fn project() -> (Labelling, Arc<AtomicUsize>) {
         Labelling::answer(request)
     });
     lab.write("labels.csv", Labelling::csv(48));
-    lab.set("executor", "concurrency", &AT_ONCE.to_string()).commit("Settings");
+    lab.set("score", "repeats", "1").set("executor", "concurrency", &AT_ONCE.to_string()).commit("Settings");
     (lab, countdown)
 }
 
@@ -78,7 +78,8 @@ fn assert_resumes(lab: &Labelling, stops: usize, point: &str) {
     assert_eq!(fs::read_dir(lab.outside("tmp")).unwrap().count(), 0, "{point}");
     let calls: Vec<_> =
         lab.mock.requests().iter().map(|call| format!("{}{}", call.system(), call.user())).collect();
-    assert!(calls.len() - calls.iter().collect::<HashSet<_>>().len() <= stops * AT_ONCE, "{point}");
+    // In the gate, a call that was in flight is made again with its partner.
+    assert!(calls.len() - calls.iter().collect::<HashSet<_>>().len() <= 2 * stops * AT_ONCE, "{point}");
 }
 
 #[test]
@@ -126,7 +127,10 @@ fn after_an_outage_or_a_spent_budget() {
             false => Labelling::answer(request),
         }
     });
-    lab.set("executor", "concurrency", &AT_ONCE.to_string()).set("budget", "calls", "50").commit("Settings");
+    lab.set("score", "repeats", "1")
+        .set("executor", "concurrency", &AT_ONCE.to_string())
+        .set("budget", "calls", "50")
+        .commit("Settings");
     lab.harness(&["run"]).exits(3).says("budget");
     lab.set("budget", "calls", "").harness(&["run"]).exits(3).says("key revoked");
     down.store(false, SeqCst);

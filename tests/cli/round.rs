@@ -57,10 +57,10 @@ fn a_round_ends_in_a_merge_that_git_can_read() {
     assert!(notes.contains(r#""kind":"probe""#) && !notes.contains("Tenant"));
     lab.git(&["fsck", "--strict"]);
 
+    let so_far = calls(&lab).len();
     let next = lab.json(&["run"]);
     assert_eq!((next["round"].as_u64(), next["verdict"].as_str()), (Some(2), Some("kept")));
-    let calls = calls(&lab);
-    assert_eq!(calls.len(), calls.iter().collect::<HashSet<_>>().len(), "a call was repeated");
+    assert_eq!(calls(&lab).len(), so_far, "a call was repeated");
 }
 
 #[test]
@@ -95,9 +95,13 @@ fn editors_see_training_failures_and_lessons_but_no_held_out_row() {
     assert!(!lab.read(seen.join("dom")).contains("Name each hazard"));
     lab.json(&["run"]);
     let dom = lab.read(seen.join("dom"));
-    for expected in
-        ["## Misses", "No rule makes it urgent.", "| urgent | routine |", "Mind the gap.", "Name each hazard"]
-    {
+    for expected in [
+        "## Misses",
+        "No rule makes it urgent.",
+        "routine |\n\n## Misses",
+        "Mind the gap.",
+        "Name each hazard",
+    ] {
         assert!(dom.contains(expected), "{expected}");
     }
     for role in ["inv", "dom", "compose", "reflect"] {
@@ -214,7 +218,9 @@ fn a_later_round_is_not_shown_failures_that_its_parent_has_mended() {
         .collect();
     assert!(!misses.is_empty() && misses.iter().all(|case| case.contains("smoke")));
 
-    let is_screened = || lab.json(&["compose"])["versions"][1]["partial"] == true;
+    let lab = Labelling::new();
+    lab.write("labels.csv", Labelling::csv(720)).commit("More rows");
+    let is_screened = || lab.json(&["compose"])["versions"][2]["partial"] == true;
     assert!(is_screened());
     lab.json(&["probe", "dom1"]);
     assert!(!is_screened(), "a whole probe is used once it is paid for");
@@ -272,6 +278,7 @@ fn the_composer_is_called_only_when_there_is_something_to_judge() {
 #[test]
 fn budget_k_and_the_ablations() {
     let lab = Labelling::new();
+    lab.set("score", "repeats", "1");
     assert_eq!(
         labels(&lab.json(&["run", "--k", "2"])),
         ["base", "inv1a", "inv1b", "dom1a", "dom1b", "agg1a", "agg1b"]
@@ -300,7 +307,7 @@ fn budget_k_and_the_ablations() {
 
     let lab = Labelling::new();
     lab.set("round", "compose", r#""off""#);
-    assert_eq!(labels(&lab.json(&["run"])), ["base", "inv1", "dom1"]);
+    assert_eq!(labels(&lab.json(&["run", "--k", "1"])), ["base", "inv1", "dom1"]);
 }
 
 #[test]
@@ -308,9 +315,9 @@ fn a_large_set_is_screened_and_the_estimates_say_so() {
     let lab = Labelling::new();
     let extra: String = (0..900).map(|n| format!("Visitor {n} asked about parking,routine\n")).collect();
     lab.write("labels.csv", Labelling::csv(60) + &extra).commit("More rows");
-    let estimate = lab.json(&["run", "--dry-run"]);
+    let estimate = lab.json(&["run", "--k", "1", "--dry-run"]);
     assert!(calls(&lab).is_empty() && estimate["estimate"][0]["usd"].is_null());
-    let run = lab.json(&["run"]);
+    let run = lab.json(&["run", "--k", "1"]);
     let (base, inv) = (&run["versions"][0], &run["versions"][1]);
     assert_eq!((&inv["partial"], &inv["rows"]), (&Value::Bool(true), &base["rows"]));
     assert!(inv["scored"].as_u64() < Some(150) && base["scored"].as_u64() > Some(500));
@@ -364,7 +371,7 @@ fn an_edit_that_changes_nothing_does_not_ride_along() {
         "case $HARNESS_ROLE in inv) add Output 'Be careful.' ;; dom) add Rules 'Urgent: smoke' ;; esac",
     );
     let run = lab.json(&["run"]);
-    assert_eq!((labels(&run), run["winner"].as_str()), (vec!["base", "inv1", "dom1", "agg1"], Some("dom1")));
+    assert_eq!((labels(&run), run["winner"].as_str()), (vec!["base", "inv1", "dom1"], Some("dom1")));
 }
 
 #[test]

@@ -176,6 +176,10 @@ async fn judge(
             (Verdict::Kept, "withdrawn, since it fails a must-pass case")
         }
         true => (Verdict::Kept, "withdrawn, since the held-out cases show a real loss"),
+        false if look.comparison.high.is_some_and(|high| high < 0.0) => (
+            Verdict::Review,
+            "its held-out loss did not show in a second run, but a removed rule may still guard a case",
+        ),
         false if verdict::worst_case(&look, Power::telling(bench, &bench.part(tested))) < -LARGE_LOSS => {
             (Verdict::Review, "the held-out cases are too few or too noisy to rule out a large loss")
         }

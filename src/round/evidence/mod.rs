@@ -54,7 +54,18 @@ pub async fn of_step(search: &Search<'_>, step: &Step) -> Result<Evidence> {
     if !text.is_empty() {
         evidence.files.put("figures.md", text);
     }
-    let is_whole = quote::quote(bench, &mut evidence, &groups, room * 5 / 8);
+    let query =
+        probe.failures().take(50).map(|case| bench.cases.all[case].text()).collect::<Vec<_>>().join("\n");
+    let (harness, secret) =
+        (&step.parent.version.harness.files, |texts: &[String]| search.feedback.secret(texts));
+    let (known, library) = match search.knowledge.library {
+        true => context.library.evidence(&query, room / 4, harness, secret)?,
+        false => Default::default(),
+    };
+    let left =
+        |evidence: &Evidence| room.saturating_sub(evidence.digest.chars().count() + known.chars().count());
+    let for_failures = left(&evidence) * 3 / 4;
+    let is_whole = quote::quote(bench, &mut evidence, &groups, for_failures);
 
     let analysis = match &search.knowledge.analysis {
         // Traces from elsewhere may quote held-out cases.
@@ -67,15 +78,7 @@ pub async fn of_step(search: &Search<'_>, step: &Step) -> Result<Evidence> {
             write!(evidence.digest, "\n## Causes found by analysis\n\n{}\n", text::clip(&analysis, room / 8));
         evidence.files.put("analysis.md", analysis);
     }
-    let query =
-        probe.failures().take(50).map(|case| bench.cases.all[case].text()).collect::<Vec<_>>().join("\n");
-    let (harness, secret) =
-        (&step.parent.version.harness.files, |texts: &[String]| search.feedback.secret(texts));
-    let (known, library) = match search.knowledge.library {
-        true => context.library.evidence(&query, room / 8, harness, secret)?,
-        false => Default::default(),
-    };
-    let left = room.saturating_sub(evidence.digest.chars().count() + known.chars().count());
+    let left = left(&evidence);
     right.iter().for_each(|probe| listing::right_cases(bench, &mut evidence, probe, left));
     let _ = write!(evidence.digest, "\n{known}");
     evidence.files.extend(library);
