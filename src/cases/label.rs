@@ -42,16 +42,60 @@ pub fn is_missing(label: &str) -> bool {
     ["", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"].contains(&label)
 }
 
-/// The number in `18`, `$1,250.50`, `50%` or `３`.
+/// The number in `18`, `$1,250.50`, `1.250,50 €`, `1 250`, `50%` or `３`.
 pub fn number(label: &str) -> Option<f64> {
-    let folded = text::fold(label).replace('−', "-").replace(['$', '€', '£', '¥'], "");
-    let bare = folded.trim_end_matches(['%', '.']).trim();
-    let whole = bare.split('.').next()?;
-    let digits = match whole.split(',').skip(1).all(|group| group.len() == 3) && !whole.starts_with("0,") {
-        true => bare.replace(',', ""),
-        false => bare.replace(',', "."),
+    let bare = bare_number(label);
+    let digits = match has_decimal_comma(&bare) {
+        true => bare.replace('.', "").replace(',', "."),
+        false => bare.replace(',', ""),
     };
     digits.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// Without its currency, its percent sign and the spaces between thousands.
+fn bare_number(label: &str) -> String {
+    let folded = text::fold(label).replace('−', "-").replace(['$', '€', '£', '¥'], "");
+    let bare = folded.trim_end_matches(['%', '.']).trim();
+    if is_grouped(bare.split([',', '.']).next().unwrap_or(bare), ' ') {
+        bare.replace(' ', "")
+    } else {
+        bare.into()
+    }
+}
+
+/// Whether `mark` stands only between thousands.
+fn is_grouped(whole: &str, mark: char) -> bool {
+    let first = whole.trim_start_matches('-').split(mark).next().unwrap_or_default();
+    !whole.contains(mark)
+        || first.len() <= 3 && first != "0" && whole.split(mark).skip(1).all(|group| group.len() == 3)
+}
+
+/// `1,250` is taken for thousands.
+fn has_decimal_comma(bare: &str) -> bool {
+    bare.split_once(',').is_some_and(|(whole, fraction)| match whole.contains('.') {
+        true => is_grouped(whole, '.'),
+        false => {
+            !is_grouped(&format!("{whole},{}", fraction.split('.').next().unwrap_or(fraction)), ',')
+                && !fraction.contains('.')
+        }
+    })
+}
+
+/// Beside `37,25`, the label `1.200` is twelve hundred and `1,250` is one and a quarter.
+fn settle_marks(cases: &mut [Case]) {
+    let labels = || cases.iter().flat_map(|case| &case.expected);
+    let fits = |label: &String| {
+        let bare = bare_number(label);
+        number(label).is_some() && is_grouped(bare.split(',').next().unwrap_or(&bare), '.')
+    };
+    if !labels().all(fits) || !labels().any(|label| has_decimal_comma(&bare_number(label))) {
+        return;
+    }
+    for label in cases.iter_mut().flat_map(|case| &mut case.expected) {
+        if label.contains(['.', ',']) && !has_decimal_comma(&bare_number(label)) {
+            *label = bare_number(label).replace('.', "").replace(',', ".");
+        }
+    }
 }
 
 /// One label per item: of a list, of a list written in a cell, or of a single value.
@@ -221,6 +265,7 @@ pub fn unify(cases: &mut [Case], score: &ScoreConfig) -> Result<Vec<String>> {
     if are_objects(cases) {
         return Ok(Vec::new());
     }
+    settle_marks(cases);
     let mut spellings: BTreeMap<String, BTreeMap<String, usize>> = BTreeMap::new();
     let mut items = 0;
     for label in cases.iter().flat_map(|case| &case.expected).flat_map(|label| members(label)) {

@@ -349,6 +349,12 @@ fn numbers_are_read_as_people_write_them() {
     let numbers = ["$1,250.50", "-3", "0,5", "1,000", "18.", "５", "12%", "inf", "two"].map(label::number);
     assert_eq!(numbers[..7], [1250.5, -3.0, 0.5, 1000.0, 18.0, 5.0, 12.0].map(Some));
     assert_eq!(numbers[7..], [None, None]);
+    let numbers =
+        ["2.057,25", "2 057,25 €", "1\u{202F}200", "1,250,000.5", "1.234,5.6", "1 2"].map(label::number);
+    assert_eq!(numbers, [Some(2057.25), Some(2057.25), Some(1200.0), Some(1_250_000.5), None, None]);
+    let cases = load("d.csv", "text;label\na;37,25\nb;1.200\nc;1,250\n", "");
+    let amounts = Vec::from_iter(cases.all.iter().filter_map(|case| label::number(&case.expected[0])));
+    assert_eq!(amounts, [37.25, 1200.0, 1.25]);
     assert_ne!(label::key("1.10"), label::key("1.1"));
 }
 

@@ -21,13 +21,12 @@ pub struct Runner {
     pub planner: Option<String>,
     /// A program and its arguments. An executor runs once per case, in a copy of the repo that holds the
     /// candidate (`$HARNESS_DIR`) and not the data or the scorer. It reads the input on stdin and prints the
-    /// reply; exit status 75 is an outage, and is retried. Its cached replies stand until a file of the repo
-    /// changes, other than an ignored one. An untracked document that no code names, such as a saved report, is
-    /// not in the copy.
+    /// reply; exit status 75 is an outage, and is retried. See docs/pipelines.md.
     pub command: Option<Vec<String>>,
     /// For an executor command: start it once for many cases. It reads lines of `{"id": 0, "input": "..."}` and
     /// prints, in any order, `{"id": 0, "reply": ...}`, or `{"id": 0, "error": "..."}` for an outage. A line may
-    /// add `"usage": {"input": 900, "output": 20}`. `timeout` is then the longest wait for the next answer.
+    /// add `"usage": {"input": 900, "output": 20}`, and a `"log"` for the editors. `timeout` is then the longest wait
+    /// for the next answer. Tasks cannot be batched.
     pub batch: bool,
     /// For an executor: run each probe as a Harbor job.
     pub harbor: Option<super::HarborConfig>,
