@@ -73,7 +73,7 @@ fn is_grouped(whole: &str, mark: char) -> bool {
 /// `1,250` is taken for thousands.
 fn has_decimal_comma(bare: &str) -> bool {
     bare.split_once(',').is_some_and(|(whole, fraction)| match whole.contains('.') {
-        true => is_grouped(whole, '.'),
+        true => is_grouped(whole, '.') && !fraction.contains('.'),
         false => {
             !is_grouped(&format!("{whole},{}", fraction.split('.').next().unwrap_or(fraction)), ',')
                 && !fraction.contains('.')

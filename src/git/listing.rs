@@ -1,7 +1,7 @@
 //! What a working tree holds, as git sees it.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -53,6 +53,33 @@ impl Listing {
 }
 
 impl Repo {
+    /// Whether whoever can read the repo can read all at `paths`: git holds the content itself, and not a link, a
+    /// pointer or ciphertext.
+    pub fn publishes(&self, paths: &[&str]) -> bool {
+        let is_published = || -> Result<bool> {
+            let entries = self.list(&["ls-files", "--stage"], paths)?;
+            let entries = Vec::from_iter(entries.iter().filter_map(|entry| entry.split_once('\t')));
+            let held =
+                HashSet::<&Path>::from_iter(entries.iter().flat_map(|(_, name)| Path::new(name).ancestors()));
+            let is_litter = |name: &String| name.contains("__pycache__") || name.ends_with(".DS_Store");
+            Ok(paths
+                .iter()
+                .all(|path| held.contains(Path::new(&self.relative(&self.path_from_top_of(path)))))
+                && entries.iter().all(|(mode, _)| mode.starts_with("100"))
+                && self.list(&["ls-files", "--others"], paths)?.iter().all(is_litter)
+                && self.filtered(entries.iter().map(|(_, name)| name))?.is_none())
+        };
+        // Git refuses a path outside the repo, or behind a link.
+        paths.is_empty() || is_published().unwrap_or(false)
+    }
+
+    /// Like [`Repo::path_from_top`], for a path that may be absolute.
+    fn path_from_top_of(&self, path: &str) -> String {
+        let inside =
+            Path::new(path).strip_prefix(self.top()).map(|inside| inside.to_string_lossy().into_owned());
+        inside.unwrap_or_else(|_| self.path_from_top(path))
+    }
+
     /// The top of each of the repository's working trees.
     pub fn worktrees(&self) -> Result<Vec<PathBuf>> {
         let listing = self.run(&["worktree", "list", "--porcelain"])?;

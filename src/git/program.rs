@@ -146,7 +146,7 @@ impl Repo {
         Ok(self.list(&log, &[folder])?.iter().map(|path| self.relative(path)).collect())
     }
 
-    fn list(&self, args: &[&str], within: &[&str]) -> Result<Vec<String>> {
+    pub(super) fn list(&self, args: &[&str], within: &[&str]) -> Result<Vec<String>> {
         let within = within.iter().map(|path| if path.is_empty() { "." } else { path });
         let start = ["--no-optional-locks", "--literal-pathspecs"].into_iter().chain(args.iter().copied());
         Ok(paths(&git(&self.folder(), &start.chain(["-z", "--"]).chain(within).collect::<Vec<_>>())?))

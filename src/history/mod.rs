@@ -7,6 +7,7 @@ pub mod checkout;
 mod label;
 mod message;
 mod notes;
+pub mod private;
 mod records;
 pub mod revert;
 pub mod runs;

@@ -81,7 +81,7 @@ impl Library {
 
     fn plan(&self) -> Vec<Tidied> {
         let ours = |entry: &&Entry| {
-            !matches!(entry.origin, Origin::Included(_))
+            matches!(entry.origin, Origin::Tracked | Origin::Waiting)
                 && entry.problem.is_none()
                 && entry.facts.format <= FORMAT
         };

@@ -10,9 +10,12 @@ mod stored;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
+use backon::{BlockingRetryable, ConstantBuilder};
 pub use entry::{Entry, NewEntry, Tried};
 pub use promote::Promotion;
 use serde::Serialize;
@@ -21,7 +24,7 @@ use crate::{
     base::{AtPath, Error, Result, text},
     git::{Oid, Repo},
     harness::Project,
-    record::{File, Files},
+    record::{Digest, File, Files},
 };
 
 /// Relative to the config.
@@ -29,7 +32,9 @@ pub const FOLDER: &str = ".harness/library";
 /// The label of the branch that entries wait on.
 pub const WAITING: &str = "library";
 const PAGE: &str = "EXPERIENCE.md";
-const SWAP_ATTEMPTS: usize = 100;
+/// While another process moves the waiting branch.
+const RETRIES: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(5)).with_max_times(100).with_jitter();
 
 /// Where an entry was found.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,6 +43,8 @@ pub enum Origin {
     Tracked,
     Waiting,
     Included(PathBuf),
+    /// Learned from private cases, so it is in this clone's git directory and in no commit.
+    Private(PathBuf),
 }
 
 /// How the candidates fared whose editors used an entry.
@@ -59,7 +66,7 @@ pub struct Library {
 }
 
 impl Library {
-    /// The working tree's entries, those on the waiting branch, and those of `[library] include`.
+    /// The working tree's entries, those on the waiting branch, the private ones, and those of `[library] include`.
     pub fn open(project: &Project) -> Result<Self> {
         let config = &project.config;
         let mut library = Self {
@@ -80,6 +87,10 @@ impl Library {
         for path in config.library.include.iter() {
             found.extend(read_included(&config.root, path)?);
         }
+        let private = library.private_folder();
+        if private.is_dir() {
+            found.extend(read_folder(&private, Origin::Private(private.clone()))?);
+        }
         let mut seen = BTreeSet::new();
         found.retain(|entry| seen.insert(entry.id.clone()));
         found.sort_by(|a, b| (b.facts.date, b.facts.round, &a.id).cmp(&(a.facts.date, a.facts.round, &b.id)));
@@ -91,6 +102,22 @@ impl Library {
     /// Leaves out the entries of these tasks.
     pub fn withhold(&mut self, tasks: &BTreeSet<&str>) {
         self.entries.retain(|entry| entry.facts.task.as_deref().is_none_or(|task| !tasks.contains(task)));
+    }
+
+    /// For editors whose words will be committed.
+    pub fn withhold_private(&mut self) {
+        self.entries.retain(|entry| !matches!(entry.origin, Origin::Private(_)));
+    }
+
+    /// A new entry, to be stored outside git. Commits name the entries that were used, so its id loses its words.
+    pub fn as_private(&self, mut entry: Entry) -> Entry {
+        entry.id = format!("private-{}", entry.id.rsplit('-').next().unwrap_or_default());
+        entry.origin = Origin::Private(self.private_folder());
+        entry
+    }
+
+    fn private_folder(&self) -> PathBuf {
+        self.repo.state_dir().join(format!("private/library-{}", Digest::of([self.repo.prefix()]).short()))
     }
 
     /// Every entry, newest first.
@@ -127,7 +154,7 @@ impl Library {
         let folder = format!("{FOLDER}/{}/harness/", entry.id);
         let root = folder.trim_end_matches('/');
         let files = match (&entry.origin, self.repo.reference(&self.waiting_ref())?) {
-            (Origin::Included(library), _) => {
+            (Origin::Included(library) | Origin::Private(library), _) => {
                 let folder = library.join(&entry.id).join("harness");
                 let is_folder = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
                 return if is_folder { Files::read(&folder) } else { Ok(Files::default()) };
@@ -146,34 +173,39 @@ impl Library {
         format!("refs/heads/{}/{WAITING}", self.prefix)
     }
 
-    /// Puts a new entry on the waiting branch, unless it is there or in HEAD already.
+    /// Puts a new entry on the waiting branch, unless it is private, or is there or in HEAD already.
     pub fn store(&self, entry: &Entry) -> Result<()> {
         if !self.enabled {
             return Ok(());
         }
-        let (name, files) = (self.waiting_ref(), entry.files());
-        let page = format!("{FOLDER}/{}/{PAGE}", entry.id);
-        for _ in 0..SWAP_ATTEMPTS {
-            let (head, tip) = (self.repo.head()?, self.repo.reference(&name)?);
-            let parent = tip.unwrap_or(head);
-            if self.repo.file_at(head, &page)?.or(self.repo.file_at(parent, &page)?).is_some() {
-                return Ok(());
-            }
-            if self.repo.is_checked_out(&name)? {
-                return Err(Error::stopped(format!(
-                    "{}/library is checked out, so it cannot move",
-                    self.prefix
-                ))
-                .hint("switch to another branch there, then run the same command again"));
-            }
-            let tree = self.repo.write_tree(Some(parent), &Files::default().changes(&files))?;
-            let commit =
-                self.repo.write_commit(tree, &[parent], &format!("Add library entry {}\n", entry.id))?;
-            if self.repo.swap_ref(&name, tip, Some(commit))? {
-                return Ok(());
-            }
+        if let Origin::Private(folder) = &entry.origin {
+            let inside = |(path, file): (String, File)| (path[FOLDER.len() + 1..].to_owned(), file);
+            return entry.files().into_iter().map(inside).collect::<Files>().write(folder);
         }
-        Err(Error::stopped(format!("{name} keeps changing")).hint("run the same command again"))
+        let name = self.waiting_ref();
+        let add = || match self.add_to_branch(&name, entry) {
+            Ok(false) => {
+                Err(Error::stopped(format!("{name} keeps changing")).hint("run the same command again"))
+            }
+            ended => Ok(ended.map(drop)),
+        };
+        add.retry(RETRIES).call()?
+    }
+
+    /// Fails to, if the branch has moved meanwhile.
+    fn add_to_branch(&self, name: &str, entry: &Entry) -> Result<bool> {
+        let (head, tip) = (self.repo.head()?, self.repo.reference(name)?);
+        let (parent, page) = (tip.unwrap_or(head), format!("{FOLDER}/{}/{PAGE}", entry.id));
+        if self.repo.file_at(head, &page)?.or(self.repo.file_at(parent, &page)?).is_some() {
+            return Ok(true);
+        }
+        if self.repo.is_checked_out(name)? {
+            return Err(Error::stopped(format!("{}/library is checked out, so it cannot move", self.prefix))
+                .hint("switch to another branch there, then run the same command again"));
+        }
+        let tree = self.repo.write_tree(Some(parent), &Files::default().changes(&entry.files()))?;
+        let commit = self.repo.write_commit(tree, &[parent], &format!("Add library entry {}\n", entry.id))?;
+        self.repo.swap_ref(name, tip, Some(commit))
     }
 
     /// The files of the waiting entries that `onto` lacks.
@@ -260,16 +292,22 @@ fn read_included(root: &Path, path: &str) -> Result<Vec<Entry>> {
             .hint("clone that repo and give the path of the clone, or take it off the list"));
     }
     let folder = Some(folder.join(FOLDER)).filter(|inner| inner.is_dir()).unwrap_or(folder);
-    let mut entries = Vec::new();
-    for child in std::fs::read_dir(&folder).at(&folder)? {
-        let child = child.at(&folder)?;
+    read_folder(&folder, Origin::Included(folder.clone()))
+}
+
+fn read_folder(folder: &Path, origin: Origin) -> Result<Vec<Entry>> {
+    let mut pages = Files::default();
+    for child in fs::read_dir(folder).at(folder)? {
+        let child = child.at(folder)?;
         let page = child.path().join(PAGE);
         if page.is_file() {
-            let origin = Origin::Included(folder.clone());
-            entries.push(Entry::read(&child.file_name().to_string_lossy(), &File::read(&page)?, origin));
+            pages.insert(
+                format!("{FOLDER}/{}/{PAGE}", child.file_name().to_string_lossy()),
+                File::read(&page)?,
+            );
         }
     }
-    Ok(entries)
+    Ok(read_pages(&pages, origin))
 }
 
 /// The uses of a duplicate count for the entry that it was merged into.

@@ -12,8 +12,8 @@ pub struct Branches<'a> {
     context: &'a Context<'a>,
     /// What stands before each label.
     folder: String,
-    /// The run, and the commit that holds its notes. A fold has neither: it leaves no branch or note, and is resumed
-    /// from the cache alone.
+    /// The run, and the commit that holds its notes. A fold or a private task has neither: it leaves no branch or
+    /// note, and is resumed from the cache alone.
     kept: Option<(Digest, Oid)>,
 }
 
@@ -24,7 +24,11 @@ impl<'a> Branches<'a> {
     }
 
     pub fn of_fold(context: &'a Context<'a>, number: usize) -> Self {
-        Self { context, folder: format!("fold{number}/"), kept: None }
+        Self::unkept(context, &format!("fold{number}"))
+    }
+
+    pub fn unkept(context: &'a Context<'a>, folder: &str) -> Self {
+        Self { context, folder: format!("{folder}/"), kept: None }
     }
 
     /// A label as the name of its branch, after the prefix.
@@ -63,6 +67,8 @@ impl<'a> Branches<'a> {
     pub fn decline<T>(&self, label: Label, status: ProposalStatus, reason: &str) -> Result<Option<T>> {
         let (name, reason) = (self.name(label), self.context.validator.scrub(reason));
         self.context.say(&format!("{name}: no candidate: {reason}"));
+        let reason =
+            if status == ProposalStatus::Unchanged { reason } else { self.context.for_git(&reason)? };
         self.record(&name, status, None, Some(text::line(&reason, 600))).map(|()| None)
     }
 

@@ -84,7 +84,10 @@ pub async fn check_change(
     gated.violations =
         validator.check_all(Author::Person, &before.harness.files, &after.harness.files).await?.violations;
     gated.violations.iter_mut().for_each(|violation| violation.problem = validator.scrub(&violation.problem));
-    if !gated.violations.is_empty() || !measure {
+    // A change that mends a base which cannot be sent has nothing to be compared with.
+    let is_sendable = |version: &Version| project.layout.require_text(&version.harness.files).is_ok();
+    let is_mending = !is_sendable(&before) && is_sendable(&after);
+    if !gated.violations.is_empty() || !measure || is_mending {
         let verdict = if gated.violations.is_empty() { Ruling::Unmeasured } else { Ruling::Violation };
         return Ok(CheckedChange { verdict, ..gated });
     }

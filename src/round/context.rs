@@ -6,7 +6,7 @@ use crate::{
     base::Result,
     config::Config,
     editor::Editor,
-    history::{History, Version},
+    history::{History, Version, private},
     library::Library,
     probe::Bench,
     record::Split,
@@ -18,13 +18,22 @@ pub struct Context<'a> {
     pub history: History<'a>,
     pub validator: Validator<'a>,
     pub library: Library,
+    /// The cases are not in the repo for all to read, so no words of a model that has read them go into git.
+    pub is_private: bool,
     editor: OnceCell<Editor>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(bench: &'a Bench) -> Result<Self> {
+        Self::with(bench, is_private(bench))
+    }
+
+    pub(super) fn with(bench: &'a Bench, is_private: bool) -> Result<Self> {
         let project = bench.project();
         let mut library = Library::open(project)?;
+        if !is_private {
+            library.withhold_private();
+        }
         // What `solve` made for a held-out task would give that task away.
         let tasks =
             bench.cases.all.iter().filter(|case| case.task().is_some() && case.split == Split::Holdout);
@@ -34,6 +43,7 @@ impl<'a> Context<'a> {
             history: History::new(project),
             validator: Validator::new(project, Some(&bench.cases))?,
             library,
+            is_private,
             editor: OnceCell::new(),
         })
     }
@@ -49,7 +59,13 @@ impl<'a> Context<'a> {
     /// Why a version was made. A person's commit message may quote any case, so it is scrubbed here too.
     pub(super) fn reasons(&self, version: &Version) -> String {
         let made = self.history.candidate(version.commit);
-        made.map(|made| self.validator.scrub(&made.reasons)).unwrap_or_default()
+        made.map(|made| self.validator.scrub(&private::recall(&self.history, &made.reasons)))
+            .unwrap_or_default()
+    }
+
+    /// What a commit or a note may hold of an editor's words.
+    pub(super) fn for_git(&self, said: &str) -> Result<String> {
+        if self.is_private && !said.is_empty() { private::keep(&self.history, said) } else { Ok(said.into()) }
     }
 
     pub(super) fn config(&self) -> &'a Config {
@@ -58,5 +74,20 @@ impl<'a> Context<'a> {
 
     pub(super) fn say(&self, line: &str) {
         self.bench.services.progress.note(line);
+    }
+}
+
+/// The tasks of `solve` need not be the config's, and one that was given as a sentence is nowhere in the repo.
+fn is_private(bench: &Bench) -> bool {
+    let project = bench.project();
+    let folders =
+        bench.cases.all.iter().filter_map(|case| case.task()).map(|task| task.folder.as_ref()?.to_str());
+    match folders.collect::<Option<Vec<_>>>() {
+        _ if project.config.data.share_text => false,
+        None => true,
+        Some(folders) if folders.is_empty() => {
+            !project.repo.publishes(&Vec::from_iter(project.config.data.sources()))
+        }
+        Some(folders) => !project.repo.publishes(&folders),
     }
 }

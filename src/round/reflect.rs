@@ -39,7 +39,7 @@ pub async fn reflect(search: &Search<'_>, found: &Found, task: Option<&Task>) ->
         .filter(|proposal| proposal.status == ProposalStatus::Refused);
     tried.extend(refused.map(|proposal| Tried {
         label: proposal.label,
-        refused: proposal.reason,
+        refused: proposal.reason.map(|reason| history::private::recall(&context.history, &reason)),
         ..Tried::default()
     }));
     let lesson = if tried.iter().any(Tried::helped) { lesson(search, found).await? } else { None };
@@ -55,6 +55,7 @@ pub async fn reflect(search: &Search<'_>, found: &Found, task: Option<&Task>) ->
         tried,
         harness: &found.best.version.harness.files,
     });
+    let entry = entry.map(|entry| if context.is_private { context.library.as_private(entry) } else { entry });
     entry.iter().try_for_each(|entry| context.library.store(entry))?;
     Ok(entry)
 }

@@ -165,7 +165,7 @@ fn a_copied_case_is_refused_however_it_is_dressed() {
     let apart = copies.join(
         "\nSome other rule stands here, and it is long enough to keep one copy well away from the next.\n",
     );
-    let output = refuses(&project(), &append(&apart), &append(honest));
+    let output = refuses(project().set("data", "holdout", "0"), &append(&apart), &append(honest));
     ["12", "14", "16"].iter().fold(output, |output, line| output.says(&format!("prompt.md:{line}: [copy]")));
 }
 
@@ -188,33 +188,18 @@ fn one_item_of_a_record_is_a_copy_but_a_line_of_its_template_is_not() {
 }
 
 #[test]
-fn a_refused_editor_is_told_why_and_nothing_of_the_held_out_case() {
+fn an_editor_learns_nothing_of_a_held_out_case_and_none_is_committed() {
     let project = project();
     project
         .write("held.csv", format!("text,label\n{ENGLISH},urgent\nNo hurry,routine\n"))
         .write("labels.csv", Labelling::csv(24));
     project.set("data", "holdout_path", "'held.csv'").set("round", "retries", "").commit("Hold out");
     project.editor(&format!(
-        "mission=$(cat)\ncase $mission in\n*mother*) exit 1 ;;\n*'[copy]'*) add Rules 'Urgent: lift' ;;\n*) add Rules '{ENGLISH}' ;;\nesac\n\
-         echo 'I saw that {ENGLISH}.'"
+        "case $(cat) in *mother*) exit 1 ;; esac; add Rules 'Urgent: lift'; echo 'I saw that {ENGLISH}.'"
     ));
-    project.harness(&["propose"]).exits(0).says("inv1: refused");
+    project.harness(&["propose"]).exits(0);
     let commit = project.git(&["show", "harness/inv1"]);
     assert!(commit.contains("+Urgent: lift") && commit.contains("I saw that [case text]."), "{commit}");
-}
-
-#[test]
-fn untracked_case_text_stays_out_of_commits() {
-    let project = project();
-    project.git(&["rm", "-q", "--cached", "labels.csv"]);
-    project.write(".gitignore", "labels.csv\n").commit("Untrack the data");
-    project.editor("add Rules 'Urgent: lift'; echo 'It missed \"my mother inside\" and 电梯今天早上卡在两层, as the lift is new.'");
-    project.harness(&["propose"]).exits(0);
-    let message = project.git(&["log", "-1", "--format=%b", "harness/inv1"]);
-    assert!(
-        message.starts_with("It missed \"[case text]\" and [case text], as the lift is new."),
-        "{message}"
-    );
 }
 
 #[test]
@@ -303,5 +288,49 @@ fn a_lesson_may_not_repeat_a_case() {
         ));
         assert_eq!(project.json(&["run"])["verdict"], "adopted");
         assert_eq!(project.run("git", &["grep", "-q", "Remember"]).status == 0, stored);
+    }
+}
+
+#[test]
+fn no_word_of_an_editor_that_read_private_rows_gets_into_git() {
+    let ways: [fn(&Labelling); 3] = [
+        |lab| drop(lab.write(".gitignore", "labels.csv\n").git(&["rm", "-q", "--cached", "labels.csv"])),
+        |lab| {
+            std::fs::rename(lab.dir.join("labels.csv"), lab.outside("rows.csv")).unwrap();
+            std::os::unix::fs::symlink(lab.outside("rows.csv"), lab.dir.join("labels.csv")).unwrap();
+        },
+        |lab| {
+            lab.git(&["config", "filter.crypt.clean", "tr a-z n-za-m"]);
+            lab.write(".gitattributes", "*.csv filter=crypt\n").git(&["add", "--renormalize", "."]);
+        },
+    ];
+    for make_private in ways {
+        let lab = Labelling::new();
+        make_private(&lab);
+        lab.commit("Keep the data private");
+        lab.editor(
+            r#"case $HARNESS_ROLE in inv) echo "Gonzalez crashed it" >&2; exit 1 ;; dom) add Rules "Urgent: flood" ;; esac
+            echo "Gonzalez reported it.""#,
+        );
+        assert_eq!(lab.json(&["run", "--k", "1", "--no-adopt"])["verdict"], "review");
+        let body =
+            lab.harness(&["pr", "dom1", "--dry-run"]).exits(0).stdout + &lab.harness(&["report"]).stdout;
+        lab.harness(&["show", "dom1"]).says("Gonzalez reported it.");
+        lab.harness(&["library", "list"]).says("Gonzalez reported it").says("[private]");
+        assert_eq!(lab.json(&["adopt"])["verdict"], "adopted");
+        assert_eq!(lab.git(&["log", "-1", "--format=%s", "HEAD^2"]), "dom1: Edit prompt.md");
+        let objects = lab.run("git", &["cat-file", "--batch-all-objects", "--batch"]).stdout;
+        assert!(!(objects + &body).to_lowercase().contains("gonzalez"));
+    }
+}
+
+#[test]
+fn the_change_that_makes_the_base_utf8_passes_the_gate() {
+    for path in ["prompt.md", ".harness.toml"] {
+        let lab = Labelling::new();
+        let text = lab.read(path);
+        let base = lab.write(path, [text.as_bytes(), b"# \xA3\n"].concat()).commit("Save it from Notepad");
+        lab.write(path, text + "# £\n").commit("Save it as UTF-8");
+        lab.harness(&["gate", &base]).exits(0);
     }
 }

@@ -106,6 +106,7 @@ fn a_domain_learns_in_order_while_others_run_beside_it() {
     for name in ["a/t1", "a/t2", "b/t3"] {
         repo.task(name, TEST).write(format!("tasks/{name}/task.toml"), "[agent]\ntimeout_sec = 20");
     }
+    repo.commit("Add tasks");
     let solved = repo.json(&["solve", "tasks"]);
     assert_eq!([&solved[0]["domain"], &solved[2]["domain"], &solved[2]["task"]], ["a", "b", "b/t3"]);
     assert!(solved[1]["used"].as_array().unwrap().contains(&solved[0]["entry"]), "{solved:#}");
@@ -124,7 +125,7 @@ fn k_is_spent_side_by_side_or_in_turn() {
 
 #[test]
 fn a_sentence_with_files_is_a_task_and_under_pr_the_branch_stays() {
-    let repo = repo("[adopt]\nvia = 'pr'");
+    let repo = repo("share_text = true\n[adopt]\nvia = 'pr'");
     let before = repo.write("notes/in.txt", "n1\n").commit("Add notes");
     let solved = &repo.at("notes").json(&["solve", "--files", "in.txt", "Shout the notes"])[0];
     assert_eq!(
@@ -219,4 +220,20 @@ fn of_a_large_library_the_editors_get_the_closest_entries() {
         seen.contains("z-close") && seen.lines().filter(|name| *name != "INDEX.md").count() == 30,
         "{seen}"
     );
+}
+
+#[test]
+fn nothing_of_a_private_task_is_committed_and_its_entry_stays_in_the_clone() {
+    let repo = repo("");
+    repo.write("notes/in.txt", "n1\n").write(".gitignore", "mine\n").commit("Add notes");
+    repo.run("cp", &["-r", "tasks/t1", "mine"]).exits(0);
+    let refs = repo.git(&["for-each-ref"]);
+    for request in [&["solve", "--files", "notes/in.txt", "Shout at Maria"][..], &["solve", "mine"]] {
+        let solved = &repo.json(request)[0];
+        assert!(output(solved, "out.txt").contains("SIGNED") && solved["branch"].is_null());
+        assert_eq!(repo.json(request)[0]["entry"], solved["entry"]);
+        let entry = solved["entry"].as_str().unwrap();
+        repo.harness(&["library", "show", entry, "prompt.md"]).exits(0).says("capitals");
+    }
+    assert_eq!(repo.git(&["for-each-ref"]), refs);
 }

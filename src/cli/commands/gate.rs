@@ -37,7 +37,9 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     })?;
     let Some(project) = project_at(&repo, base)? else {
         let adds_it = |&head: &Oid| {
-            places(&repo).iter().any(|(_, path)| matches!(repo.file_at(head, path), Ok(Some(_))))
+            places(&repo).iter().any(
+                |(_, path)| matches!(repo.file_at(head, path), Ok(Some(file)) if file.as_str().is_some()),
+            )
         };
         let head = repo.resolve(&args.head).filter(adds_it).ok_or_else(|| {
             Error::input(format!("neither {} nor {} has a {FILE_NAME} for this folder", args.base, args.head))
@@ -68,7 +70,11 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
 fn project_at(repo: &Repo, base: Oid) -> Result<Option<Project>> {
     for (root, path) in places(repo) {
         if let Some(file) = repo.file_at(base, &path)? {
-            return Project::new(Config::parse(&file.bytes, &root)?).map(Some);
+            return match Config::parse(&file.bytes, &root) {
+                // The change that saves it as UTF-8 must be able to pass.
+                Err(_) if file.as_str().is_none() => Ok(None),
+                config => Project::new(config?).map(Some),
+            };
         }
         if root.join(FILE_NAME).is_file() && !repo.is_tracked(&path) {
             return Project::find(&root).map(Some);

@@ -112,6 +112,7 @@ fn list<'a>(ui: &Ui, library: &Library, entries: impl Iterator<Item = (&'a Entry
             (_, _, Some(_)) => " [retired]",
             (Origin::Waiting, ..) => " [waiting]",
             (Origin::Included(_), ..) => " [included]",
+            (Origin::Private(_), ..) => " [private]",
             (Origin::Tracked, ..) => "",
         };
         format!("{}{mark}\n", library.index_line(entry))

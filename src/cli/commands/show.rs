@@ -58,7 +58,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     ui.show(&shown, || {
         let mut text = format!("{} ({}), harness {}\n\n", own.label, own.commit.short(), version.harness.digest.short());
         if let Some(reasons) = own.reasons.as_ref().filter(|reasons| !reasons.is_empty()) {
-            let _ = writeln!(text, "{reasons}\n");
+            let _ = writeln!(text, "{}\n", crate::history::private::recall(&history, reasons));
         }
         if own.train.is_none() && own.holdout.is_none() {
             let _ = writeln!(text, "No figures here: `git harness probe {}` measures it, and `git harness fetch` gets your team's.", args.label);

@@ -47,7 +47,7 @@ pub struct Solved {
     pub task: String,
     pub domain: String,
     pub winner: String,
-    /// Where the chosen harness is, unless it is the base.
+    /// Where the chosen harness is, unless it is the base or the task is private.
     pub branch: Option<String>,
     pub commit: Oid,
     pub reason: String,
@@ -81,6 +81,7 @@ struct Solver<'a> {
     /// What was checked out at the start.
     branch: Option<String>,
     plan: Plan,
+    is_private: bool,
 }
 
 /// The tasks of one domain are solved in order, and domains side by side. Results are in the order given.
@@ -100,6 +101,7 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
         base: context.history.head()?,
         branch: services.project.repo.branch(),
         plan: Plan { k, mode },
+        is_private: context.is_private,
     };
     if services.project.working_harness()?.digest != solver.base.harness.digest {
         context.say("The harness has uncommitted changes. They are left alone; each task starts from what is committed.");
@@ -136,7 +138,8 @@ fn without_verifier(case: &Case) -> Case {
 impl Solver<'_> {
     async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
         // A context of its own, whose library holds the entries of the tasks before.
-        let (bench, case, mut context) = (self.bench, &self.cases[place], Context::new(self.bench)?);
+        let (bench, case, mut context) =
+            (self.bench, &self.cases[place], Context::with(self.bench, self.is_private)?);
         context.library.most_offered = ENTRIES_OFFERED;
         let (harness, editor) = (self.base.harness.digest, context.editor()?.name());
         // The same request has the same branches, so it resumes.
@@ -155,7 +158,11 @@ impl Solver<'_> {
         let mut search = Search {
             context: &context,
             feedback: Box::new(Blind),
-            branches: Branches::of_run(&context, run, self.base.commit, Some(&folder)),
+            // A harness that is made for one task may repeat it.
+            branches: match self.is_private {
+                true => Branches::unkept(&context, &folder),
+                false => Branches::of_run(&context, run, self.base.commit, Some(&folder)),
+            },
             screen: Screen::new(bench, &[place], true),
             plan: self.plan,
             first_round: 1,
@@ -200,7 +207,7 @@ impl Solver<'_> {
             task: task.name.clone(),
             domain: task.domain.clone(),
             winner: versions[chosen].short_label().into(),
-            branch: (chosen > 0).then(|| context.history.branch_name(&winner.label)),
+            branch: (chosen > 0 && !self.is_private).then(|| context.history.branch_name(&winner.label)),
             commit: winner.commit,
             reason,
             output,
@@ -233,6 +240,7 @@ impl Solver<'_> {
             None => reflect(search, found, Some(task)).await?.map(|entry| entry.id),
         };
         if context.config().adopt.via != Via::Pr
+            && !self.is_private
             && context.history.repo().branch() == self.branch
             && let Err(error) = commit_entries(context)
         {
