@@ -8,6 +8,7 @@ mod base;
 mod cases;
 pub mod cli;
 mod config;
+mod document;
 mod editor;
 mod executor;
 mod explain;

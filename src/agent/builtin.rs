@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     fmt::Write,
     path::Path,
     rc::Rc,
@@ -13,17 +13,17 @@ use serde_json::{Value, json};
 
 use super::{
     Kit, Outcome,
+    document::Document,
     file_tools::FileTools,
     hook_variables,
     hooks::Answer,
-    kit::Document,
     tool_loop::{self, Finished, Limits, Steering, ToolResult, Toolbox},
 };
 use crate::{
     base::{Error, Result, text},
     cases::tasks::Trigger,
-    config::Runner,
-    model::{Account, Model, Protocol, Provider, System, Tool, ToolCall, merge},
+    config::{Effort, Runner},
+    model::{Account, Model, System, Tool, ToolCall},
     process::{End, Exit, Program, Sandbox, Scratch},
     record::{Digest, Ran, Source, Trajectory},
     services::Services,
@@ -47,7 +47,7 @@ pub struct Builtin {
     planner: Option<Model>,
     sandbox: Sandbox,
     /// The same model by reasoning effort.
-    efforts: RefCell<HashMap<String, Model>>,
+    efforts: RefCell<Vec<(Effort, Model)>>,
 }
 
 impl Builtin {
@@ -73,7 +73,7 @@ impl Builtin {
     }
 
     pub fn system(kit: &Kit) -> String {
-        let mut system = format!("{ROLE}\n\n{}", kit.prompt(|_, _| false));
+        let mut system = format!("{ROLE}\n\n{}", kit.prompt(None, |_, _| false));
         let lists = [
             ("Skills. When one fits, load it with the `skill` tool before you start", &kit.skills),
             ("Subagents, for the `agent` tool", &kit.subagents),
@@ -134,24 +134,13 @@ impl Builtin {
         Ok(Ran::Done(Outcome { trajectory, detail: finished.detail, seconds, fired }))
     }
 
-    fn at_effort(&self, effort: &str) -> Result<Model> {
-        if let Some(model) = self.efforts.borrow().get(effort) {
+    fn at_effort(&self, effort: Effort) -> Result<Model> {
+        if let Some((_, model)) = self.efforts.borrow().iter().find(|(known, _)| *known == effort) {
             return Ok(model.clone());
         }
-        let ours = match Provider::of(self.model.name())?.0.protocol {
-            Protocol::Chat => json!({ "reasoning_effort": effort }),
-            Protocol::Responses => json!({ "reasoning": { "effort": effort } }),
-            Protocol::Anthropic => json!({ "output_config": { "effort": effort } }),
-            Protocol::Gemini => {
-                json!({ "generationConfig": { "thinkingConfig": { "thinkingLevel": effort } } })
-            }
-        };
-        let mut params = Value::Object(self.runner.params.clone());
-        merge(&mut params, ours.as_object().expect("it is an object"));
-        let runner =
-            Runner { params: params.as_object().cloned().unwrap_or_default(), ..self.runner.clone() };
+        let runner = Runner { effort: Some(effort), ..self.runner.clone() };
         let model = self.services.models.open(&runner, Account::Executor)?;
-        self.efforts.borrow_mut().insert(effort.into(), model.clone());
+        self.efforts.borrow_mut().push((effort, model.clone()));
         Ok(model)
     }
 }
@@ -173,7 +162,7 @@ struct Run<'a> {
 #[derive(Default)]
 struct State {
     fired: BTreeSet<usize>,
-    effort: Option<String>,
+    effort: Option<Effort>,
     /// What subagents did, by the id of the call that started them.
     delegated: Vec<(String, Trajectory)>,
     /// Met by a subagent.
@@ -246,13 +235,15 @@ impl Run<'_> {
         (input["session_id"], input["hook_event_name"], input["cwd"]) =
             (json!("builtin"), json!(event), json!(self.folder));
         let mut answer = Answer::default();
-        for (number, (_, hook)) in self.kit.hooks.iter().enumerate() {
-            if let Some(command) = hook.command().filter(|_| hook.matches(event, subject)) {
+        for (number, entry @ (_, hook)) in self.kit.hooks.iter().enumerate() {
+            if let Some(command) =
+                self.kit.command(entry, self.folder).filter(|_| hook.matches(event, subject))
+            {
                 self.state.borrow_mut().fired.insert(number);
-                answer.add(event, &self.shell(command, input.to_string(), hook.seconds()).await?);
+                answer.add(event, &self.shell(&command, input.to_string(), hook.seconds()).await?);
             }
         }
-        if let Some(effort) = answer.effort.take() {
+        if let Some(effort) = answer.effort.take().and_then(|word| word.parse().ok()) {
             self.state.borrow_mut().effort = Some(effort);
         }
         Ok(answer)
@@ -375,10 +366,10 @@ impl Toolbox for Tools<'_> {
             let prompt = self.run.fire("UserPromptSubmit", None, json!({ "prompt": self.run.task })).await?;
             notes = [start.context, prompt.context, prompt.block.into_iter().collect()].concat();
         }
-        let effort = self.run.state.borrow().effort.clone().filter(|_| self.stage != Stage::Plan);
+        let effort = self.run.state.borrow().effort.filter(|_| self.stage != Stage::Plan);
         Ok(Steering {
             note: (!notes.is_empty()).then(|| text::clip(&notes.join("\n\n"), MAX_RESULT_CHARS).into()),
-            model: effort.map(|effort| self.run.agent.at_effort(&effort)).transpose()?,
+            model: effort.map(|effort| self.run.agent.at_effort(effort)).transpose()?,
         })
     }
 

@@ -4,13 +4,16 @@ use std::{collections::BTreeSet, path::Path};
 
 use serde_json::Value;
 
-use super::hooks::Hook;
-pub use crate::record::names;
+use super::{
+    claude_plugin::ClaudePlugin,
+    document::{Document, text_of},
+    hooks::Hook,
+    mcp::Server,
+};
 use crate::{
-    base::front_matter,
     config::AgentName,
     harness::{Component, Layout},
-    record::{Call, File, Files, Trajectory},
+    record::{Call, File, Files, Trajectory, names},
 };
 
 #[derive(Default)]
@@ -19,27 +22,23 @@ pub struct Kit {
     pub files: Files,
     /// The always-on files by path, with their text, in the order sent.
     pub texts: Vec<(String, String)>,
+    /// The paths of the instructions for one folder, which an agent loads when it works there.
+    pub nested: Vec<String>,
     pub skills: Vec<Document>,
+    /// The paths of slash commands.
+    pub commands: Vec<String>,
     pub subagents: Vec<Document>,
     pub scripts: Vec<String>,
     /// Each with the path of its file.
     pub hooks: Vec<(String, Hook)>,
-}
-
-/// A skill or a subagent.
-pub struct Document {
-    pub path: String,
-    pub name: String,
-    pub description: String,
-    pub body: String,
-    /// Its other keys, such as `tools` or `model`.
-    pub settings: Vec<String>,
+    pub servers: Vec<Server>,
+    pub plugins: Vec<ClaudePlugin>,
 }
 
 /// The one CLI that understands this file of settings, rules or code.
 pub fn owner(path: &str) -> Option<AgentName> {
     let within = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
-    if within(&[".claude/settings.", ".claude/commands/", ".mcp.json"]) {
+    if within(&[".claude/settings.", ".claude/commands/"]) {
         Some(AgentName::Claude)
     } else if within(&[".codex/config.toml", ".codex/hooks.json", ".codex/rules/"]) {
         Some(AgentName::Codex)
@@ -52,58 +51,110 @@ pub fn owner(path: &str) -> Option<AgentName> {
 
 impl Kit {
     pub fn new(layout: &Layout, files: &Files) -> Self {
-        let mut kit = Self { files: files.clone(), ..Self::default() };
-        for (path, file) in
-            layout.always_on_files(files).into_iter().filter(|(path, _)| owner(path).is_none())
-        {
-            kit.texts.extend(text_of(file).map(|text| (path.into(), text.into())));
+        let mut kit = Self { files: files.clone(), plugins: ClaudePlugin::all_in(files), ..Self::default() };
+        let always_on = layout.always_on_files(files).into_iter().map(|(path, _)| path);
+        for path in always_on.chain(layout.always_on_imports(files)).filter(|path| owner(path).is_none()) {
+            kit.texts.extend(text_of(&files[path]).map(|text| (path.into(), text.into())));
         }
         for (path, file) in files.iter() {
             let component = layout.component(path);
-            match component {
+            // A plugin's whole folder may be listed as one component.
+            let provided = kit.plugin_of(path).and_then(|plugin| plugin.part(path));
+            match provided.or(component) {
                 Some(Component::Skills) if path.ends_with("/SKILL.md") => {
                     kit.skills.extend(Document::read(path, file, Path::new(path).parent()));
+                }
+                Some(Component::Skills) if is_instructions(path) => kit.nested.push(path.clone()),
+                Some(Component::Skills) if path.ends_with(".md") && names(path, "commands") => {
+                    kit.commands.push(path.clone())
                 }
                 Some(Component::Subagents) => kit.subagents.extend(Document::read(path, file, None)),
                 Some(Component::Scripts) => kit.scripts.push(path.clone()),
                 _ => {}
             }
-            if path.ends_with(".json") && (component == Some(Component::Plugins) || owner(path).is_some()) {
+            // A plugin may ship hooks files for other agents beside its own.
+            let is_spare = provided.is_none() && kit.plugins.iter().any(|plugin| plugin.has_spare(path));
+            let is_settings = provided.or(component) == Some(Component::Plugins) || owner(path).is_some();
+            if path.ends_with(".json") && is_settings && !is_spare {
                 kit.take_hooks(path, file);
             }
+            if path == ".mcp.json" && component.is_some() || provided == Some(Component::Plugins) {
+                kit.servers.extend(Server::all_in(path, file));
+            }
+        }
+        // A skill may have such files among its own.
+        for paths in [&mut kit.nested, &mut kit.commands] {
+            paths.retain(|path| !kit.skills.iter().any(|skill| path.starts_with(skill.folder())));
         }
         kit
     }
 
     fn take_hooks(&mut self, path: &str, file: &File) {
-        let mut text = text_of(file).unwrap_or_default().to_owned();
-        if let Some(plugin) = path.strip_suffix("/hooks/hooks.json") {
-            text = text.replace("${CLAUDE_PLUGIN_ROOT}", &format!("${{CLAUDE_PROJECT_DIR}}/{plugin}"));
-        }
-        let mut settings: Value = serde_json::from_str(&text).unwrap_or_default();
+        let mut settings: Value = serde_json::from_str(text_of(file).unwrap_or_default()).unwrap_or_default();
         let hooks = Hook::all_in(&settings);
         if !hooks.is_empty() {
             settings["hooks"] = Value::Object(Default::default());
             self.files.insert(path.into(), file.with(format!("{settings:#}\n")));
         }
         for hook in hooks {
-            if self.hooks.iter().all(|(_, known)| *known != hook) {
+            let is_same = |(other, known): &(String, Hook)| {
+                *known == hook && self.plugin_of(other) == self.plugin_of(path)
+            };
+            if !self.hooks.iter().any(is_same) {
                 self.hooks.push((path.into(), hook));
             }
         }
     }
 
-    /// The always-on text, but for the files that the agent has `loaded` by itself, and copies of them.
-    pub fn prompt(&self, loaded: impl Fn(&str, &str) -> bool) -> String {
-        let mut seen = BTreeSet::new();
-        let texts = self.texts.iter().filter(|(path, text)| !loaded(path, text) && seen.insert(text));
-        texts.map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n\n")
+    /// The plugin that Claude Code would load this file from.
+    pub fn plugin_of(&self, path: &str) -> Option<&ClaudePlugin> {
+        self.plugins.iter().find(|plugin| plugin.part(path).is_some())
     }
 
-    /// Each skill's files, moved to `NAME/` in the folder `into`, unless the agent `finds` that name by itself.
-    pub fn skill_files(&self, into: &str, finds: impl Fn(&str) -> bool) -> Files {
+    /// Where the plugin of the file at `path` lies in the working `folder`.
+    pub fn plugin_root(&self, path: &str, folder: &Path) -> Option<String> {
+        let root = folder.join(&self.plugin_of(path)?.root);
+        Some(root.to_string_lossy().trim_end_matches('/').into())
+    }
+
+    /// The MCP servers with their folders filled in, for an agent that knows no plugins.
+    pub fn started_servers(&self, folder: &Path) -> impl Iterator<Item = Server> {
+        self.servers
+            .iter()
+            .map(move |server| server.in_folders(folder, self.plugin_root(&server.path, folder)))
+    }
+
+    /// A hook's shell command, for an agent that knows no plugins.
+    pub fn command(&self, (path, hook): &(String, Hook), folder: &Path) -> Option<String> {
+        let command = hook.command()?;
+        Some(match self.plugin_root(path, folder) {
+            Some(root) => format!("export CLAUDE_PLUGIN_ROOT={}; {command}", shlex::try_quote(&root).ok()?),
+            None => command.into(),
+        })
+    }
+
+    /// The always-on text, but for the files that the agent has `loaded` by itself, and copies of them. It points to
+    /// the instructions of those folders that have no file of the `native` name, which the agent finds unaided.
+    pub fn prompt(&self, native: Option<&str>, loaded: impl Fn(&str, &str) -> bool) -> String {
+        let mut seen = BTreeSet::new();
+        let texts = self.texts.iter().filter(|(path, text)| !loaded(path, text) && seen.insert(text));
+        let is_found = |path: &str| {
+            native.is_some_and(|name| {
+                self.nested.iter().any(|own| Path::new(path).with_file_name(name) == Path::new(own))
+            })
+        };
+        let foreign: Vec<&str> =
+            self.nested.iter().map(String::as_str).filter(|path| !is_found(path)).collect();
+        let pointer =
+            format!("Before you work in one of these folders, read its instructions: {}", foreign.join(", "));
+        let pointer = (!foreign.is_empty()).then_some(pointer.as_str());
+        texts.map(|(_, text)| text.as_str()).chain(pointer).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Each skill's files, moved to `NAME/` in the folder `into`, unless the agent `finds` it by itself.
+    pub fn skill_files(&self, into: &str, finds: impl Fn(&Document) -> bool) -> Files {
         let mut moved = Files::default();
-        for skill in self.skills.iter().filter(|skill| !finds(skill.folder_name())) {
+        for skill in self.skills.iter().filter(|skill| !finds(skill)) {
             for (path, file) in self.files.iter() {
                 if let Some(rest) = path.strip_prefix(skill.folder()) {
                     moved.insert(format!("{into}/{}/{rest}", skill.folder_name()), file.clone());
@@ -124,8 +175,9 @@ impl Kit {
     pub fn used(&self, trajectory: &Trajectory, fired: &BTreeSet<usize>) -> BTreeSet<String> {
         let mut used = BTreeSet::new();
         for (path, hook) in fired.iter().filter_map(|&at| self.hooks.get(at)) {
-            let command = hook.command().unwrap_or_default();
-            used.extend(self.files.keys().filter(|file| *file == path || names(command, file)).cloned());
+            let root = self.plugin_root(path, Path::new(".")).unwrap_or_default();
+            let command = hook.command().unwrap_or_default().replace(ClaudePlugin::ROOT, &root);
+            used.extend(self.files.keys().filter(|file| *file == path || names(&command, file)).cloned());
         }
         for call in trajectory.calls() {
             let loaded =
@@ -140,66 +192,20 @@ impl Kit {
                     || (script.starts_with(".opencode/tool") && name.split('.').next() == Some(&call.name))
             };
             used.extend(self.scripts.iter().filter(ran).cloned());
+            used.extend(
+                self.servers.iter().filter(|server| server.offers(&call.name)).map(|it| it.path.clone()),
+            );
         }
         used
     }
+}
+
+fn is_instructions(path: &str) -> bool {
+    path.ends_with("/CLAUDE.md") || path.ends_with("/AGENTS.md")
 }
 
 /// Codex's newer models reach the shell through a script, in a tool named `exec`.
 fn shell_command(call: &Call) -> Option<&str> {
     let script = call.arguments.get("input").filter(|_| call.name == "exec");
     call.arguments.get("command").or(call.arguments.get("cmd")).or(script)?.as_str()
-}
-
-fn text_of(file: &File) -> Option<&str> {
-    file.as_str().map(|text| text.trim_start_matches('\u{FEFF}'))
-}
-
-impl Document {
-    /// Markdown with front matter, or Codex's TOML. The name defaults to that of `folder`, or else the file's.
-    fn read(path: &str, file: &File, folder: Option<&Path>) -> Option<Self> {
-        let text = text_of(file)?;
-        let (mut fields, body): (serde_json::Map<String, Value>, String) = match path.rsplit_once('.')?.1 {
-            "md" => front_matter::split(text).map(|(fields, body)| (fields, body.into())).ok()?,
-            "toml" => (toml::from_str(text).ok()?, String::new()),
-            _ => return None,
-        };
-        let mut take =
-            |key: &str| fields.shift_remove(key).and_then(|value| value.as_str().map(String::from));
-        let default_name = folder.map_or(Path::new(path).file_stem(), Path::file_name)?.to_string_lossy();
-        let (name, description) = (take("name").unwrap_or(default_name.into()), take("description")?);
-        let body = take("developer_instructions").unwrap_or(body);
-        let settings = fields.into_iter().map(|(key, _)| key).filter(|key| key != "mode" && key != "color");
-        Some(Self { path: path.into(), name, description, body, settings: settings.collect() })
-    }
-
-    /// A skill's folder, with its last slash.
-    pub fn folder(&self) -> &str {
-        self.path.trim_end_matches("SKILL.md")
-    }
-
-    fn folder_name(&self) -> &str {
-        self.folder().rsplit('/').nth(1).unwrap_or_default()
-    }
-
-    /// Whether this subagent is in the format of `agent`. Markdown in a neutral folder counts as Claude Code's.
-    pub fn is_written_for(&self, agent: AgentName) -> bool {
-        match agent {
-            AgentName::Builtin => false,
-            AgentName::Claude => self.path.ends_with(".md") && !self.path.starts_with(".opencode/"),
-            AgentName::Codex => self.path.ends_with(".toml"),
-            AgentName::Opencode => self.path.starts_with(".opencode/"),
-        }
-    }
-
-    /// Its name, fit for a file.
-    pub fn file_stem(&self) -> String {
-        self.name.replace(['/', '.'], "-")
-    }
-
-    /// As Markdown, with more lines of front matter. A JSON string is valid YAML.
-    pub fn markdown(&self, more: &str) -> String {
-        let (name, description) = (Value::from(&*self.name), Value::from(&*self.description));
-        format!("---\nname: {name}\ndescription: {description}\n{more}---\n{}", self.body)
-    }
 }

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::{
     hooks::COMMON_EVENTS,
-    kit::{Kit, names, owner},
+    kit::{Kit, owner},
     plugins,
 };
 use crate::{
     config::AgentName,
     harness::{Component, Layout},
-    record::Files,
+    record::{Files, names},
 };
 
 const MORE_CODEX_EVENTS: [&str; 6] =
@@ -23,7 +23,9 @@ pub fn unexpressed(agent: AgentName, layout: &Layout, files: &Files) -> Vec<Stri
     for (path, file) in kit.files.iter() {
         let only_hooks = serde_json::from_slice::<serde_json::Map<String, Value>>(&file.bytes)
             .is_ok_and(|settings| settings.keys().all(|key| key == "hooks" || key == "$schema"));
-        let is_run = kit.hooks.iter().any(|(_, hook)| names(hook.command().unwrap_or_default(), path));
+        let is_run = kit.hooks.iter().any(|(_, hook)| names(hook.command().unwrap_or_default(), path))
+            || kit.servers.iter().any(|server| server.path == *path || server.runs(path));
+        let is_in_plugin = kit.plugins.iter().any(|plugin| plugin.holds(path));
         let is_read = kit.skills.iter().chain(&kit.subagents).any(|document| document.path == *path);
         let is_document = match layout.component(path) {
             Some(Component::Skills) => path.ends_with("SKILL.md"),
@@ -41,11 +43,17 @@ pub fn unexpressed(agent: AgentName, layout: &Layout, files: &Files) -> Vec<Stri
             None if is_document && !is_read => {
                 lines.push(format!("{path}: it has no readable description, so {name} may not load it"));
             }
-            None if layout.component(path) == Some(Component::Plugins) && kit.hooks.is_empty() => {
+            None if layout.component(path) == Some(Component::Plugins)
+                && kit.hooks.is_empty()
+                && !is_in_plugin =>
+            {
                 lines.push(format!("{path}: no hooks file runs this"));
             }
             _ => {}
         }
+    }
+    for server in kit.servers.iter().filter(|_| agent == AgentName::Builtin) {
+        lines.push(format!("{}: {name} starts no MCP server", server.path));
     }
     for (path, hook) in &kit.hooks {
         let event = hook.event.as_str();

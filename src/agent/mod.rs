@@ -1,18 +1,23 @@
 //! Agents: the one tool loop, the built-in agent, the agent CLIs and the ready plugins.
 
 pub mod builtin;
+mod claude_plugin;
 pub mod cli;
+mod document;
 pub mod file_tools;
 mod hooks;
 mod kit;
 mod limits;
 pub mod logs;
+mod mcp;
 pub mod plugins;
+pub mod reach;
 pub mod tool_loop;
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-pub use kit::{Kit, names};
+pub use claude_plugin::ClaudePlugin;
+pub use kit::Kit;
 pub use limits::unexpressed;
 
 use crate::record::Trajectory;

@@ -5,12 +5,12 @@ use std::fmt::Write;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{hooks::Hook, names};
+use super::hooks::Hook;
 use crate::{
     base::{Error, Result},
     config::AgentName,
     harness::{Component, Project},
-    record::{File, Files, Mode, Role},
+    record::{File, Files, Mode, Role, names},
 };
 
 pub const BRIDGE: &str = include_str!("../../templates/plugins/command-hooks.js");

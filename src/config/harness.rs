@@ -23,17 +23,17 @@ pub struct HarnessConfig {
     pub functions: List<String>,
     /// What the agent must never do. Always on, but for an agent CLI's settings files, which count as plugins.
     pub guardrails: List<String>,
-    /// What the agent should remember. Always on.
+    /// What the agent should remember. Always on. What CLAUDE.md imports is measured unlisted; list it to have it edited.
     pub memory: List<String>,
     /// Guidance on tool use. Always on.
     pub tools: List<String>,
-    /// Folders of `NAME/SKILL.md`, loaded on demand.
+    /// What is loaded on demand: folders of `NAME/SKILL.md`, slash commands, and a subfolder's CLAUDE.md or AGENTS.md.
     pub skills: List<String>,
     /// Subagent definitions.
     pub subagents: List<String>,
     /// Programs that the agent may run.
     pub scripts: List<String>,
-    /// Hooks in the agent's tool loop.
+    /// Hooks in the agent's tool loop, MCP servers, plugins' manifests, and the programs that they start.
     pub plugins: List<String>,
     /// What editors may change. Default: the components that this executor uses.
     pub editable: Option<List<String>>,

@@ -7,12 +7,11 @@ use crate::{
     agent::{
         DEFAULT_TIMEOUT,
         cli::{Cli, unthrottled},
-        names,
     },
     base::{AtPath, Error, Result},
     config::AgentName,
     model::Account,
-    record::{Digest, Ran},
+    record::{Digest, Ran, names},
     services::Services,
 };
 

@@ -4,12 +4,18 @@ use std::{cell::RefCell, collections::BTreeSet, rc::Rc, time::Duration};
 
 use tokio::sync::Semaphore;
 
-use super::{Attempts, Job, each, model::Prompt, store::Store, workspace::Workspace};
+use super::{
+    Attempts, Job, each,
+    model::Prompt,
+    store::Store,
+    workspace::{self, Workspace},
+};
 use crate::{
     agent::{
         DEFAULT_TIMEOUT, Kit,
         builtin::Builtin,
         cli::{Cli, unthrottled},
+        reach::{FirstRequest, Reach},
     },
     base::Result,
     cases::{Case, Input, tasks::Task},
@@ -88,7 +94,7 @@ impl AgentExecutor {
         let kit = self.kit(harness, case);
         let instructions = match &self.agent {
             Agent::Builtin(_) => Builtin::system(&kit),
-            Agent::Cli(_) => kit.prompt(|_, _| false),
+            Agent::Cli(_) => kit.prompt(None, |_, _| false),
         };
         format!(
             "{}, with these instructions:\n{}\n\nand this task:\n{}",
@@ -96,6 +102,16 @@ impl AgentExecutor {
             instructions.trim(),
             case.text()
         )
+    }
+
+    /// Which parts of the harness the agent sends to its model. It takes no call.
+    pub async fn reach(&self, harness: &Harness, used: &BTreeSet<String>) -> Result<Vec<Reach>> {
+        let kit = Kit::new(&self.services.project.layout, &harness.files);
+        let request = match &self.agent {
+            Agent::Builtin(_) => FirstRequest::new(&Builtin::system(&kit).into(), BTreeSet::new()),
+            Agent::Cli(cli) => cli.first_request(&kit).await?,
+        };
+        Ok(request.reach(&kit, used))
     }
 
     fn key(&self, harness: &Harness, (case, trial): Job) -> Digest {
@@ -121,7 +137,10 @@ impl AgentExecutor {
 
     /// With a row's fields filled into the prompt.
     fn kit(&self, harness: &Harness, case: &Case) -> Kit {
-        let (layout, mut files) = (&self.services.project.layout, harness.files.clone());
+        let (layout, mut files) = (
+            &self.services.project.layout,
+            workspace::harness_files(&self.services.project.layout, case, harness),
+        );
         if let Input::Row(row) = &case.input {
             for (path, file) in layout.always_on_files(&harness.files) {
                 if let Some(text) = file.as_str().filter(|text| text.contains("{{")) {

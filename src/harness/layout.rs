@@ -9,6 +9,7 @@ use super::{
     Harness,
     embedded::{self, Language, Speaker},
     hosts::Hosts,
+    imports::Importers,
     prompt,
 };
 use crate::{
@@ -114,7 +115,7 @@ fn tidy(path: &str) -> String {
 }
 
 /// Where a link at `path` points, from the config's folder.
-fn link_target(path: &str, target: &str) -> String {
+pub(super) fn link_target(path: &str, target: &str) -> String {
     let joined = tidy(&Path::new(path).with_file_name(target).to_string_lossy());
     let mut parts = Vec::new();
     for part in joined.split('/') {
@@ -139,6 +140,7 @@ pub struct Layout {
     /// The part of the prompt that is the user's message.
     user: Paths,
     pub hosts: Hosts,
+    pub(super) importers: Importers,
 }
 
 impl Layout {
@@ -188,6 +190,7 @@ impl Layout {
         Ok(Self {
             all,
             hosts,
+            importers: Importers::of(&config.executor),
             user: Paths::new(harness.user.iter())?,
             components: lists
                 .iter()
@@ -256,7 +259,8 @@ impl Layout {
 
     /// The harness among `files`.
     pub fn harness(&self, files: &Files) -> Harness {
-        Harness::new(files.filtered(|path| self.contains(path)))
+        let imported = self.imported(files);
+        Harness::new(files.filtered(|path| self.contains(path) || imported.contains(&path)))
     }
 
     /// The files of one component, in the config's order.

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod embedded;
 pub mod functions;
 mod hosts;
+pub mod imports;
 mod layout;
 pub mod merge;
 mod project;

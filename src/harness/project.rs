@@ -44,24 +44,28 @@ impl Project {
     pub fn harness_at(&self, commit: Oid) -> Result<Harness> {
         let mut files = self.stored_files(commit)?;
         self.layout.hosts.unpack(&mut files);
-        Ok(Harness::new(files))
+        let read = |paths: &[&str]| self.repo.files(commit, paths, |path| paths.contains(&path));
+        self.layout.with_imports(files, read).map(Harness::new)
     }
 
     /// The harness as it is on disk, uncommitted changes included.
     pub fn working_harness(&self) -> Result<Harness> {
         let mut files = self.repo.working_files(&self.layout.roots(), |path| self.layout.draws_on(path))?;
-        self.layout.hosts.unpack(&mut files).into_iter().next().map_or_else(|| Ok(Harness::new(files)), Err)
+        self.layout.hosts.unpack(&mut files).into_iter().next().map_or(Ok(()), Err)?;
+        let read = |paths: &[&str]| self.repo.working_files(paths, |path| paths.contains(&path));
+        self.layout.with_imports(files, read).map(Harness::new)
     }
 
     /// The files of the harness that are not as HEAD, whose harness is `committed`, has them.
     pub fn uncommitted(&self, committed: &Harness) -> Result<Vec<String>> {
-        let mut paths = self.repo.uncommitted(&self.layout.roots())?;
+        let imported = self.layout.imported(&committed.files);
+        let mut paths = self.repo.uncommitted(&[self.layout.roots(), imported.clone()].concat())?;
         if paths.iter().any(|path| self.layout.hosts.contains(path)) {
             let working = self.working_harness()?;
             let changed = committed.files.changes(&working.files).into_iter().map(|change| change.path);
             paths.extend(changed.filter(|path| self.layout.hosts.holds(path)).map(String::from));
         }
-        paths.retain(|path| self.layout.contains(path));
+        paths.retain(|path| self.layout.contains(path) || imported.contains(&path.as_str()));
         Ok(paths)
     }
 
@@ -77,7 +81,8 @@ impl Project {
     pub fn write_tree(&self, parent: Oid, files: &Files) -> Result<Oid> {
         let before = self.stored_files(parent)?;
         let mut after = before.filtered(|path| self.layout.hosts.contains(path));
-        after.extend(files.clone());
+        let imported = self.layout.imported(files);
+        after.extend(files.filtered(|path| self.layout.contains(path) || !imported.contains(&path)));
         self.layout.hosts.pack(&mut after)?;
         self.repo.write_tree(Some(parent), &before.changes(&after))
     }
@@ -100,6 +105,12 @@ impl Project {
 
     /// Whether case text may be written into commits, lessons and pull requests.
     pub fn shares_text(&self) -> bool {
-        self.config.data.share_text || self.config.data.sources().all(|path| self.repo.is_tracked(path))
+        let has_untracked_task = |tasks: &String| {
+            let instructions = format!(":(glob){}/**/instruction.md", tasks.trim_end_matches('/'));
+            !self.repo.run(&["ls-files", "--others", "--", &instructions]).is_ok_and(|found| found.is_empty())
+        };
+        self.config.data.share_text
+            || self.config.data.sources().all(|path| self.repo.is_tracked(path))
+                && !self.config.data.tasks.as_ref().is_some_and(has_untracked_task)
     }
 }

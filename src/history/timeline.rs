@@ -1,6 +1,6 @@
 //! The versions that a branch has held. They are known by digest, so it does not matter how they were merged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     base::Result,
     git::{Commit, Oid},
+    harness::Harness,
     record::{Digest, Role},
     score::Metric,
 };
@@ -66,6 +67,8 @@ pub struct Logged {
 struct Step {
     commit: Commit,
     harness: Digest,
+    /// The digest of the listed files alone. Records from before imports were measured are under it.
+    listed: Digest,
     /// The candidate that its trailers name.
     named: Option<String>,
 }
@@ -73,15 +76,15 @@ struct Step {
 /// The newest `limit` versions along the first parents of `tip`, newest first.
 pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
     let (steps, notes) = (steps(history, tip, limit.saturating_add(1))?, history.notes()?);
-    let digests: Vec<Digest> = steps.iter().map(|step| step.harness).collect();
-    let probes = notes.grouped::<Measurement>(|header| header.harness, &digests);
-    let closes = notes.grouped::<Decision>(|header| header.harness, &digests);
-    let pulls = notes.grouped::<Pull>(|header| header.harness, &digests);
-    let looks = notes.grouped::<GateTest>(|header| header.base_harness, &digests);
+    let digests: Vec<Digest> = steps.iter().flat_map(|step| [step.harness, step.listed]).collect();
+    let probes = by_version(notes.grouped::<Measurement>(|header| header.harness, &digests), &steps);
+    let closes = by_version(notes.grouped::<Decision>(|header| header.harness, &digests), &steps);
+    let pulls = by_version(notes.grouped::<Pull>(|header| header.harness, &digests), &steps);
+    let looks = by_version(notes.grouped::<GateTest>(|header| header.base_harness, &digests), &steps);
     let all_pulls: Vec<Noted<Pull>> = notes.all().collect();
     let mut log: Vec<Logged> = Vec::new();
     let mut measured: Option<usize> = None;
-    for Step { commit, harness, named } in steps.into_iter().rev() {
+    for Step { commit, harness, listed, named } in steps.into_iter().rev() {
         let before = log.last().map(|before| before.harness);
         let adoption = adoption::read(history, &commit);
         // Merged with edits that the branch has had meanwhile, a candidate has another digest.
@@ -129,7 +132,9 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
             setup: None,
             differs_in: Vec::new(),
             comparison: before
-                .and_then(|before| looks[&before].iter().rfind(|look| look.winner == harness))
+                .and_then(|before| {
+                    looks[&before].iter().rfind(|look| [harness, listed].contains(&look.winner))
+                })
                 .cloned(),
             proof: adoption.as_ref().and_then(|adoption| adoption.proof),
             looks: looks[&harness].iter().filter(|look| !look.fitted).count(),
@@ -138,7 +143,9 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
             |probe: &&Measurement| (probe.split == Part::Holdout, probe.split == Part::All, !probe.partial);
         match (probes[&harness].iter().max_by_key(rank), adoption) {
             (Some(probe), _) => entry.take_probe(probe),
-            (None, Some(adoption)) if adoption.harness == Some(harness) => entry.take_trailers(adoption),
+            (None, Some(adoption)) if [Some(harness), Some(listed)].contains(&adoption.harness) => {
+                entry.take_trailers(adoption)
+            }
             _ => {}
         }
         if entry.metrics.is_some() {
@@ -150,9 +157,22 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
     Ok(log.into_iter().rev().take(limit).collect())
 }
 
+/// Gives the records of a version's listed files to the first version that had them.
+fn by_version<T>(mut records: BTreeMap<Digest, Vec<T>>, steps: &[Step]) -> BTreeMap<Digest, Vec<T>> {
+    let versions: BTreeSet<Digest> = steps.iter().map(|step| step.harness).collect();
+    for step in steps.iter().rev().filter(|step| !versions.contains(&step.listed)) {
+        let older = records.remove(&step.listed).unwrap_or_default();
+        records.entry(step.harness).or_default().splice(..0, older);
+    }
+    records
+}
+
 /// Reads a commit's files only where its fingerprint is new.
 fn steps(history: &History, tip: Oid, limit: usize) -> Result<Vec<Step>> {
-    let (repo, roots) = (history.repo(), history.project.layout.roots());
+    let (repo, layout) = (history.repo(), &history.project.layout);
+    let roots = layout.roots();
+    // What the version last read imports, or would if it existed.
+    let mut imports: Vec<String> = Vec::new();
     let mut steps: Vec<Step> = Vec::new();
     // The fingerprint of the commit before, and if that is a candidate's, where its work started.
     let (mut print, mut newer_origin, mut folded) = (None, None, false);
@@ -168,20 +188,34 @@ fn steps(history: &History, tip: Oid, limit: usize) -> Result<Vec<Step>> {
             folded = true;
             continue;
         }
-        let own = Some(repo.fingerprint(commit.id, &roots)?);
-        let harness = match steps.last().filter(|_| !folded && own == print) {
-            Some(newer) => newer.harness,
+        let fingerprint = |imports: &[String]| {
+            let paths: Vec<&str> = roots.iter().copied().chain(imports.iter().map(String::as_str)).collect();
+            repo.fingerprint(commit.id, &paths).map(Some)
+        };
+        let own = fingerprint(&imports)?;
+        let (harness, listed) = match steps.last().filter(|_| !folded && own == print) {
+            Some(newer) => (newer.harness, newer.listed),
             None => match history.project.harness_at(commit.id)? {
                 harness if harness.files.is_empty() => break,
-                harness => harness.digest,
+                Harness { files, digest } => {
+                    imports = layout.imported(&files).into_iter().map(String::from).collect();
+                    let listed = if imports.is_empty() {
+                        digest
+                    } else {
+                        files.filtered(|path| layout.contains(path)).digest()
+                    };
+                    imports.extend(layout.lacking_imports(&files));
+                    print = fingerprint(&imports)?;
+                    (digest, listed)
+                }
             },
         };
-        (print, folded) = (own, false);
+        folded = false;
         steps.pop_if(|newer| newer.harness == harness);
         if steps.len() == limit {
             break;
         }
-        steps.push(Step { commit, harness, named });
+        steps.push(Step { commit, harness, listed, named });
     }
     steps.iter_mut().for_each(|step| step.harness = digest_then(history, step).unwrap_or(step.harness));
     Ok(steps)

@@ -8,6 +8,8 @@ mod screen;
 mod strata;
 pub mod suspects;
 pub mod traces;
+pub mod triggers;
+pub mod worth;
 
 use std::{
     cell::{OnceCell, RefCell},

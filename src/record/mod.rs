@@ -1,12 +1,11 @@
 //! The types that are stored: in git, in the library or in the cache.
 
 mod attempt;
-mod deliverable;
 mod digest;
-pub mod document;
 mod files;
 mod loading;
 mod trajectory;
+mod work;
 
 pub use attempt::{Attempt, Failure, Ran, Usage, Work};
 pub use digest::Digest;

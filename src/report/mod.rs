@@ -6,5 +6,6 @@ pub mod page;
 pub mod pull_request;
 pub mod run;
 mod table;
+pub mod worth;
 
 pub use table::{Table, thousands};

@@ -13,6 +13,7 @@ mod prose;
 mod reply;
 mod scheme;
 mod tally;
+mod task;
 #[cfg(test)]
 mod tests;
 mod wording;
@@ -37,7 +38,7 @@ use self::{
 pub use crate::config::Metric;
 use crate::{
     base::{Result, text},
-    cases::{Case, Cases},
+    cases::{Case, Cases, tasks::Task},
     record::{Attempt, Digest, Ran},
     services::Services,
 };
@@ -54,10 +55,11 @@ enum Grader {
     Labels,
     /// The checks alone give the score.
     Checks,
-    Verifiers,
+    /// Each task has a score of its own. There is a judge if one has criteria.
+    Tasks(Option<Judge>),
     Command(Command),
     Rubric(Judge),
-    /// For the tasks that have no verifier.
+    /// For the tasks that have no score of their own.
     Preference(Judge),
 }
 
@@ -77,8 +79,10 @@ impl Scorer {
         let grader = match &config.score.command {
             _ if checks::own_weight(&config.score) == 0.0 => Grader::Checks,
             Some(argv) => Grader::Command(Command::new(&services.project, argv)?),
-            None if tasks().any(|task| task.verifier.is_none()) => Grader::Preference(Judge::new(services)?),
-            None if tasks().next().is_some() => Grader::Verifiers,
+            None if tasks().any(|task| !task.is_scored()) => Grader::Preference(Judge::new(services)?),
+            None if tasks().next().is_some() => Grader::Tasks(
+                tasks().any(|task| task.criteria.is_some()).then(|| Judge::new(services)).transpose()?,
+            ),
             None if config.score.rubric.is_some() => Grader::Rubric(Judge::new(services)?),
             None if is_unlabelled && !config.score.checks.is_empty() => Grader::Checks,
             None => Grader::Labels,
@@ -89,7 +93,9 @@ impl Scorer {
 
     /// Who judges when the config gives the judge no model.
     pub fn or_judged_by(mut self, ask: Ask) -> Self {
-        if let Grader::Rubric(judge) | Grader::Preference(judge) = &mut self.grader {
+        if let Grader::Rubric(judge) | Grader::Preference(judge) | Grader::Tasks(Some(judge)) =
+            &mut self.grader
+        {
             judge.ask = Some(ask.clone());
         }
         if let Some(judge) = &mut self.checks.judge {
@@ -106,7 +112,8 @@ impl Scorer {
     /// Covers all that can change a figure, given the cases and the replies.
     pub fn identity(&self) -> Digest {
         let grader = match &self.grader {
-            Grader::Labels | Grader::Checks | Grader::Verifiers => Digest::default(),
+            Grader::Labels | Grader::Checks | Grader::Tasks(None) => Digest::default(),
+            Grader::Tasks(Some(judge)) => judge.identity.with(task::CRITERION),
             Grader::Command(command) => command.identity,
             Grader::Rubric(judge) | Grader::Preference(judge) => judge.identity,
         };
@@ -126,7 +133,11 @@ impl Scorer {
         let mut rules = match &self.grader {
             Grader::Labels => self.reading_rules(),
             Grader::Checks => Vec::new(),
-            Grader::Verifiers => vec!["Hidden tests score the finished workspace of each task.".into()],
+            Grader::Tasks(_) => vec![
+                "Each task is scored by hidden tests, by a judge's criteria, or by whether the right skill loaded. An \
+                 unmet criterion and a wrong choice of skill are in the feedback."
+                    .into(),
+            ],
             Grader::Command(_) => vec!["The team's own program reads each reply and scores it. Its feedback is in the evidence.".into()],
             Grader::Rubric(_) => vec!["A judge grades each reply by a rubric. Its feedback is in the evidence.".into()],
             Grader::Preference(_) => vec![
@@ -160,7 +171,6 @@ impl Scorer {
         attempt: &Attempt,
         reference: Option<&Attempt>,
     ) -> Result<Ran<Grade>> {
-        let verified = case.task().is_some_and(|task| task.verifier.is_some());
         let reply = text::split_reasoning(&attempt.reply).1;
         let found = match (&self.grader, attempt.failure) {
             (Grader::Labels, _) => return Ok(Ran::Done(self.compare_with_labels(case, attempt))),
@@ -173,7 +183,19 @@ impl Scorer {
             Err(unparsed) => return Ok(Ran::Done(self.unparsed(case, attempt, unparsed))),
         };
         let scored = |score, feedback| Ran::Done(Grade { feedback, ..self.scored(attempt, score, false) });
+        let by_task = async |judge| match case.task() {
+            Some(task) => Ok(match task::grade(task, attempt, judge).await? {
+                Ran::Done((score, feedback)) => scored(score, feedback),
+                Ran::Unavailable(why) => Ran::Unavailable(why),
+            }),
+            None => unreachable!("the cases are all rows or all tasks"),
+        };
         let opinion = match &self.grader {
+            Grader::Labels => unreachable!("labels are compared above"),
+            Grader::Tasks(judge) => return by_task(judge.as_ref()).await,
+            Grader::Preference(judge) if case.task().is_some_and(Task::is_scored) => {
+                return by_task(Some(judge)).await;
+            }
             Grader::Command(command) => command.ask(&self.services, case, attempt, reply).await?,
             Grader::Checks => {
                 return Ok(Ran::Done(Grade {
@@ -185,7 +207,7 @@ impl Scorer {
                 let classes = self.needs_labels().then_some(&self.classes[..]);
                 judge.grade(judge.rubric.as_deref().unwrap_or_default(), classes, case, reply).await?
             }
-            Grader::Preference(judge) if !verified => {
+            Grader::Preference(judge) => {
                 return Ok(match reference {
                     None => scored(0.5, None),
                     Some(reference) if reference.failure.is_some() => scored(1.0, None),
@@ -194,12 +216,6 @@ impl Scorer {
                         Ran::Unavailable(why) => Ran::Unavailable(why),
                     },
                 });
-            }
-            _ => {
-                let reward = attempt.work.as_ref().and_then(|work| work.reward);
-                return Ok(reward.map_or(Ran::Unavailable("the verifier gave no result".into()), |reward| {
-                    scored(reward, None)
-                }));
             }
         };
         Ok(match opinion {

@@ -16,17 +16,9 @@ use crate::{
     record::Files,
 };
 
-/// Whether `[data] tasks` names a folder with no task in it, as it does straight after `init`.
-pub fn has_none_yet(project: &Project) -> bool {
-    tasks::root(project).is_ok_and(|root| {
-        let mut entries = walkdir::WalkDir::new(root).follow_links(true).into_iter().flatten();
-        !entries.any(|entry| entry.file_name() == INSTRUCTION || entry.file_name() == SETTINGS)
-    })
-}
-
 fn existing(project: &Project) -> Result<Vec<Task>> {
     let root = tasks::root(project)?;
-    if has_none_yet(project) { Ok(Vec::new()) } else { tasks::find(&root, &root) }
+    if tasks::has_none_yet(project) { Ok(Vec::new()) } else { tasks::find(&root, &root) }
 }
 
 /// A task that is yet to be written.

@@ -8,7 +8,7 @@ use super::{Metadata, NewTask};
 use crate::{
     base::{Error, Result, text},
     cases::tasks::{self, Fix, INSTRUCTION, Start, Task},
-    executor::workspace::Workspace,
+    executor::workspace::{Workspace, clear},
     git::{Oid, Repo},
     harness::Project,
     process::Scratch,
@@ -68,8 +68,9 @@ impl PastFix {
     }
 
     /// Why the tests do not tell the fix from its absence, if they do not. The verifier runs just as in a probe: on
-    /// the workspace untouched, then with the commit's changes made.
-    pub async fn objection(&self, services: &Services, name: &str) -> Result<Option<Error>> {
+    /// the workspace untouched, then with the commit's changes made. If it `discards`, a set-up that makes no task is not kept
+    /// for another try: it can take hundreds of megabytes.
+    pub async fn objection(&self, services: &Services, name: &str, discards: bool) -> Result<Option<Error>> {
         let (draft, harness) = (Scratch::new("task")?, services.project.working_harness()?);
         self.task(name.into(), "").fill(draft.path())?;
         let case = Task::read(draft.path(), name)?.into_case()?;
@@ -78,6 +79,7 @@ impl PastFix {
             if fixed {
                 apply(&services.project.repo, &self.fix, &self.changed, workspace.path())?;
             }
+            let prepared = workspace.prepared_folder();
             let Some(verdict) = workspace.verify().await? else { continue };
             let (problem, remedy) = match verdict.reward {
                 Ran::Done(reward) if (reward == 1.0) == fixed => continue,
@@ -85,6 +87,9 @@ impl PastFix {
                 Ran::Done(_) => ("the tests still fail".into(), NEEDS),
                 Ran::Unavailable(why) => (why, NEEDS),
             };
+            if discards {
+                prepared.iter().try_for_each(|folder| clear(folder))?;
+            }
             let message = format!("{when} commit {}, {problem}\n{}", self.fix.commit.short(), verdict.output);
             return Ok(Some(Error::input(message.trim_end()).hint(remedy)));
         }
@@ -105,7 +110,7 @@ pub async fn add(services: &Services, fix: Fix, domain: Option<&str>) -> Result<
         name = format!("{name}-{}", commit.id.short());
     }
     services.progress.note(&format!("running the tests before and after {}", commit.id.short()));
-    past.objection(services, &name).await?.map_or(Ok(()), Err)?;
+    past.objection(services, &name, false).await?.map_or(Ok(()), Err)?;
 
     let (folder, mut task) = (root.join(&name), past.task(name, &commit.message));
     // Adding a commit again changes its commands, and keeps an instruction that was reworded.

@@ -163,7 +163,11 @@ fn missing_scripts(project: &Project, before: &Files, files: &Files) -> Vec<Viol
                 files.contains_key(name)
                     || !before.contains_key(name) && project.config.root.join(name).exists()
             };
-            if is_ours && !exists(name) && !beside.is_some_and(|beside| exists(&beside)) {
+            if is_ours
+                && !exists(name)
+                && !is_example(text, script.start())
+                && !beside.is_some_and(|beside| exists(&beside))
+            {
                 let violation =
                     Rule::Form.broken(path, format!("{name} does not exist"), "add it, or do not name it");
                 found.push(violation.at(line_at(text, script.start())));
@@ -171,4 +175,11 @@ fn missing_scripts(project: &Project, before: &Files, files: &Files) -> Vec<Viol
         }
     }
     found
+}
+
+/// Whether the line with this byte speaks of a script that there might be, and does not ask to run one.
+fn is_example(text: &str, at: usize) -> bool {
+    let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default().to_lowercase();
+    ["example", "e.g.", "such as", " would "].iter().any(|word| line.contains(word))
 }

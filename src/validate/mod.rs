@@ -99,6 +99,7 @@ impl<'a> Validator<'a> {
         if let Some(role) = author.role() {
             found
                 .extend(before.changes(after).iter().filter_map(|change| scope::check(layout, role, change)));
+            found.extend(scope::new_imports(self.project, before, after));
         }
         let [before, after] = [before, after].map(|files| files.filtered(|path| layout.contains(path)));
         found.extend(size::too_large(layout, self.max_chars(&before), &before, &after));
@@ -148,6 +149,17 @@ impl<'a> Validator<'a> {
         let repo = &self.project.repo;
         let (mut before, mut after) =
             (self.project.harness_at(base)?.files, self.project.harness_at(tip)?.files);
+        // A file that only one side imports is neither added nor deleted by that.
+        for path in before
+            .keys()
+            .chain(after.keys())
+            .filter(|path| !self.project.layout.contains(path))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            before.extend(repo.file_at(base, &path)?.map(|file| (path.clone(), file)));
+            after.extend(repo.file_at(tip, &path)?.map(|file| (path, file)));
+        }
         let library = format!("{OWN_FOLDER}/library/");
         for path in repo.changed_paths(base, tip)? {
             let old = repo.file_at(base, &path)?;

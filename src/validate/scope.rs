@@ -4,8 +4,8 @@ use super::{Rule, Violation, form, size};
 use crate::{
     base::Result,
     config::HarnessConfig,
-    harness::{Component, Layout, Paths, SETTINGS, diff::Edits},
-    record::{Change, File, Mode, Role},
+    harness::{Component, Layout, Paths, Project, SETTINGS, diff::Edits},
+    record::{Change, File, Files, Mode, Role},
 };
 
 /// Permissions, hooks and MCP servers in the front matter of a skill or subagent.
@@ -33,6 +33,23 @@ pub fn check(layout: &Layout, role: Role, change: &Change) -> Option<Violation> 
         return None;
     };
     Some(Rule::Scope.broken(path, format!("{verb}, but {problem}"), undo))
+}
+
+/// An `@` import would put any file of the repo before the model, and past the limit on size.
+pub fn new_imports(project: &Project, before: &Files, after: &Files) -> Vec<Violation> {
+    let layout = &project.layout;
+    let imports = |files: &Files| {
+        let mut paths = layout.lacking_imports(files);
+        paths.extend(layout.imported(files).into_iter().map(String::from));
+        paths
+    };
+    let (old, new) = (imports(before), imports(after));
+    let outside = new
+        .difference(&old)
+        .filter(|path| !layout.contains(path) && project.config.root.join(path).is_file());
+    outside
+        .map(|path| Rule::Scope.broken(path, "newly imported, but it is out of scope", "take out the `@`"))
+        .collect()
 }
 
 pub struct Approval {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use super::{Author, Findings, Validator, stored_words::StoredWords};
 use crate::{
     base::{Progress, Result},
-    cases::Cases,
+    cases::{Cases, tasks},
     config::FILE_NAME,
     git::{Repo, Staged, git},
     harness::Project,
@@ -68,7 +68,7 @@ pub fn check_staged(project: &Project, staged: &[Staged], progress: &dyn Progres
     layout.hosts.unpack_change(&mut before, &mut after);
     let stored = StoredWords::of(project, &after);
     let is_clear = stored.as_ref().is_some_and(|stored| stored.rule_out_copies(&before, &after));
-    let has_data = project.config.data.sources().next().is_some();
+    let has_data = project.config.data.sources().next().is_some() && !tasks::has_none_yet(project);
     let cases = (has_data && !is_clear).then(|| Cases::load(project)).transpose().unwrap_or_else(|error| {
         progress
             .note(&format!("git harness: no check for copied cases, as the data cannot be read: {error}"));

@@ -56,7 +56,8 @@ fn rewards_become_notes(repo: &Repo) {
 fn a_round_runs_through_harbor() {
     let repo = faked();
     rewards_become_notes(&repo);
-    assert_eq!(calls(&repo), "a\nb\nc\na\nb\nc\n");
+    // Base and candidate, and then both afresh for the gate.
+    assert!(calls(&repo).starts_with(&"a\nb\nc\n".repeat(4)), "{}", calls(&repo));
 }
 
 #[test]
@@ -105,16 +106,35 @@ fn what_keeps_harbor_from_running_is_named() {
     faked().task("own", "true").harness(&["probe"]).exits(2).says("own is not a Harbor task");
 }
 
-#[test]
-#[ignore = "needs Harbor"]
-fn the_real_harbor_runs_a_round() {
+fn real() -> Repo {
     let harbor = std::env::var("HARNESS_TEST_HARBOR").expect("HARNESS_TEST_HARBOR names the program");
     let repo =
         repo(&format!("agent = 'local:Obedient'\nenvironment = 'local:Folder'\nprogram = [{harbor:?}]"));
     let repo = repo.with_env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
     repo.write("local.py", include_str!("../fixtures/harbor/local.py"));
+    repo
+}
+
+#[test]
+#[ignore = "needs Harbor"]
+fn the_real_harbor_runs_a_round() {
+    let repo = real();
     rewards_become_notes(&repo);
     let seen = repo.logged("seen");
     assert!(seen.contains("call shell") && seen.contains("File out.txt (new)"), "{seen}");
     assert!(!seen.contains("File prompt.md"), "the harness is no part of the deliverable");
+}
+
+#[test]
+#[ignore = "needs Harbor"]
+fn the_real_harbor_runs_a_data_sets_own_verifier_in_place_of_a_stub() {
+    let repo = real();
+    let verifier = "from harbor.models.verifier.result import VerifierResult\nfrom harbor.verifier.base import BaseVerifier\n\
+                    class CompositeVerifier(BaseVerifier):\n    async def verify(self):\n        \
+                    return VerifierResult(rewards={'reward': 0.8})\n";
+    repo.write("workbuddy_bench/judge.py", verifier)
+        .write("tasks/set/dataset.toml", "[verifier]\nengine = 'composite'");
+    repo.git(&["mv", "tasks/c", "tasks/set/c"]);
+    let probe = repo.write("tasks/set/c/tests/test.sh", "#!/bin/sh\nexit 64\n").json(&["probe"]);
+    assert!((probe["metrics"]["mean"].as_f64().unwrap() - 0.6).abs() < 1e-6, "{probe:#}");
 }

@@ -34,7 +34,8 @@ fn a_person_may_rewrite_but_not_copy_a_case() {
     project.write("prompt.md", "Short.\n").write("code.txt", "two\n").commit("Rewrite");
     commit_all(project.write("prompt.md", &Labelling::rows(1)[0].0))
         .exits(1)
-        .says("[copy] this repeats the text of case");
+        .says("[copy] the words")
+        .says("repeat the text of case");
 }
 
 #[test]
@@ -133,4 +134,23 @@ fn a_copy_is_caught_after_clean_commits_and_after_the_data_changes() {
     assert_eq!([check("Be brief."), check(new), check(old), check("Be brief.")], [0, 0, 1, 0]);
     lab.write("labels.csv", format!("{}{new},urgent\n", lab.read("labels.csv")));
     assert_eq!([check(new), check(new)], [1, 1]);
+}
+
+#[test]
+fn only_what_an_agent_fills_in_is_a_placeholder() {
+    let repo = Repo::new();
+    let examples = "Use `{name}` and ${HOME}.\n```js\nlog(`${total}`); <a style={{ color }} />\n```\n";
+    let skill = |body: &str| format!("---\nname: ship\ndescription: Ships.\n---\n{body}");
+    repo.write("CLAUDE.md", examples)
+        .write("skills/ship/SKILL.md", skill(&format!("Ship $ARGUMENTS.\n{examples}")));
+    repo.write(".claude/commands/fix.md", "Fix $ARGUMENTS.\n")
+        .write("skills/ship/writing.md", "Write $ARGUMENTS.\n");
+    repo.harness(&["init"]).exits(0);
+    repo.commit("Start");
+    repo.harness(&["hook", "install"]).exits(0);
+    repo.write("CLAUDE.md", "Be brief.\n").write("skills/ship/SKILL.md", skill("Ship $ARGUMENTS.\n"));
+    repo.write("skills/ship/writing.md", "Write.\n").commit("Drop the examples");
+    repo.write("skills/ship/SKILL.md", skill("Ship.\n")).write(".claude/commands/fix.md", "Fix it.\n");
+    let refused = repo.run("git", &["commit", "-am", "Drop the arguments"]).exits(1);
+    refused.says("SKILL.md:5: [placeholder]").says("fix.md:1: [placeholder]");
 }

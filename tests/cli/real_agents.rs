@@ -2,6 +2,8 @@
 //!
 //! `HARNESS_TEST_AGENTS` must name the folder that `.ci/install-agents` prints.
 
+mod whole_harness;
+
 use std::{env, process::Command};
 
 use serde_json::{Value, json};
@@ -296,4 +298,36 @@ each_cli! {
 #[ignore = "needs the agent CLIs"]
 fn claude_follows_the_tutorial() {
     isolated(|| crate::tutorial_agent::follow(""));
+}
+
+macro_rules! whole_harness {
+    ($($name:ident: $agent:literal, $places:ident;)*) => {$(
+        mod $name {
+            use super::*;
+            use crate::tasks::criteria::{mends_a_description, with_triggers};
+
+            #[test]
+            #[ignore = "needs the agent CLIs"]
+            fn reaches_the_model_and_is_gated() {
+                isolated(|| whole_harness::reaches_the_model_and_is_gated($agent));
+            }
+
+            #[test]
+            #[ignore = "needs the agent CLIs"]
+            fn has_a_description_mended() {
+                isolated(|| mends_a_description(&with_triggers($agent, &$places)));
+            }
+
+            #[test]
+            #[ignore = "needs the agent CLIs"]
+            fn learns_from_a_correction() {
+                isolated(|| whole_harness::learns_from_a_correction($agent, &$places));
+            }
+        }
+    )*};
+}
+
+whole_harness! {
+    claudes_harness: "claude", CLAUDE;
+    codexs_harness: "codex", CODEX;
 }

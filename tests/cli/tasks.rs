@@ -1,5 +1,10 @@
 //! Task folders, their verifiers and deliverables, and `run` over them.
 
+pub mod criteria;
+mod import;
+mod imported_files;
+mod mine;
+
 use serde_json::json;
 
 use crate::support::{Mock, Repo, Response};
@@ -106,7 +111,7 @@ fn a_broken_task_is_named() {
     ] {
         probe_one("").write(format!("tasks/one/{path}"), content).harness(&["probe"]).exits(2).says(problem);
     }
-    Repo::of_tasks(AGENT, EDITOR, "").harness(&["probe"]).exits(2).says("git harness tasks add");
+    Repo::of_tasks(AGENT, EDITOR, "").harness(&["probe"]).exits(2).says("git harness tasks mine");
 }
 
 #[test]
@@ -129,7 +134,7 @@ fn with_tasks(repo: Repo, test: &str) -> Repo {
 
 #[test]
 fn run_adopts_by_the_verifiers_and_shows_editors_neither_them_nor_held_out_tasks() {
-    let repo = with_tasks(Repo::of_tasks(AGENT, EDITOR, ""), SHOUTED);
+    let repo = with_tasks(Repo::of_tasks(AGENT, EDITOR, "holdout = 0.4"), SHOUTED);
     let run = repo.json(&["run"]);
     assert_eq!((&run["verdict"], &run["winner"]), (&json!("adopted"), &json!("inv1")), "{run:#}");
     let seen = repo.logged("seen");
@@ -168,21 +173,6 @@ fn a_judge_that_always_prefers_the_first_yields_a_tie() {
     assert_eq!(repo.json(&["run"])["verdict"], "kept");
     assert!(!judge.requests().is_empty());
     assert_eq!(repo.json(&["probe", "inv1"])["metrics"]["mean"], 0.5);
-}
-
-#[test]
-fn check_says_when_the_split_fell_unevenly() {
-    let repo = Repo::of_tasks(AGENT, EDITOR, "");
-    for number in 0..24 {
-        repo.task(&format!("t{number}"), "true");
-    }
-    let warnings = || repo.json(&["check"])["warnings"].to_string();
-    assert!(!warnings().contains("unevenly"));
-    let listed = repo.json(&["tasks", "list"]);
-    for task in listed.as_array().unwrap().iter().filter(|task| task["split"] == "holdout").skip(1) {
-        std::fs::remove_dir_all(repo.dir.join("tasks").join(task["task"].as_str().unwrap())).unwrap();
-    }
-    assert!(warnings().contains("the split fell unevenly: 1 of"));
 }
 
 #[test]

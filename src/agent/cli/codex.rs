@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Setup, Start, access::KEY_VARIABLE, read_within, shown, words};
 use crate::{
-    agent::logs::Log,
+    agent::{logs::Log, mcp::STARTUP_MILLISECONDS},
     config::AgentName,
     record::{File, Trajectory, Usage},
 };
@@ -19,6 +19,7 @@ pub fn setup(start: &Start) -> Setup {
     let trust = if start.kit.is_some() { "trusted" } else { "untrusted" };
     let mut config = json!({
         "check_for_update_on_startup": false,
+        "mcp_optional_startup_grace_ms": STARTUP_MILLISECONDS,
         "analytics": { "enabled": false },
         "cli_auth_credentials_store": "file",
         // No search above the working folder.
@@ -49,11 +50,14 @@ pub fn setup(start: &Start) -> Setup {
     if let Some(kit) = start.kit {
         setup.arguments.push("--dangerously-bypass-hook-trust".into());
         let own = start.first_text(&["AGENTS.override.md", "AGENTS.md"]);
-        setup.home.put(".codex/AGENTS.md", kit.prompt(|_, text| own.contains(text)));
-        setup.home.put(".codex/hooks.json", start.hooks(false).to_string());
-        let finds =
-            |name: &str| [".agents", ".codex"].iter().any(|it| start.has(&format!("{it}/skills/{name}")));
-        setup.home.extend(kit.skill_files(".agents/skills", finds));
+        setup.home.put(".codex/AGENTS.md", kit.prompt(Some("AGENTS.md"), |_, text| own.contains(text)));
+        setup.home.put(".codex/hooks.json", start.plain_hooks().to_string());
+        setup.home.extend(kit.skill_files(".agents/skills", |skill| {
+            [".agents", ".codex"].iter().any(|it| start.has(&format!("{it}/skills/{}", skill.folder_name())))
+        }));
+        for server in kit.started_servers(start.folder) {
+            config["mcp_servers"][&server.name] = server.for_codex();
+        }
         for subagent in kit.foreign_subagents(".codex/agents/") {
             let file = match subagent.is_written_for(AgentName::Codex) {
                 true => kit.files[&subagent.path].clone(),

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod ending;
 mod fence;
+mod listen;
 mod login;
 mod opencode;
 
@@ -21,7 +22,7 @@ use fence::Fence;
 use serde_json::{Value, json};
 
 pub use self::ending::unthrottled;
-use super::{Kit, Outcome, hook_variables, logs::Log};
+use super::{ClaudePlugin, Kit, Outcome, hook_variables, hooks::Hook, logs::Log};
 use crate::{
     base::{Error, Result, Stamp},
     cases::tasks::Trigger,
@@ -185,8 +186,7 @@ impl Cli {
         trajectory.usage.usd = self.pricing.cost_of_many(&trajectory.usage);
         meter.record(self.account, trajectory.usage);
 
-        let fired = read_within(home.path(), FIRED).unwrap_or_default();
-        let fired: BTreeSet<usize> = fired.lines().flat_map(str::parse).collect();
+        let fired = fired_hooks(home.path());
         ending::judge(self.agent, log, &exit, fired)
     }
 }
@@ -212,21 +212,39 @@ impl Start<'_> {
         settings
     }
 
-    /// A hooks file in which each command first records that it fired. Only Claude Code takes `all` kinds.
-    fn hooks(&self, all: bool) -> Value {
+    /// The hooks of one plugin, or of none, as they are written.
+    fn claude_hooks(&self, plugin: Option<&ClaudePlugin>) -> Value {
+        self.hooks(|kit, (path, hook)| (kit.plugin_of(path) == plugin).then(|| hook.clone()))
+    }
+
+    /// All hooks that are shell commands.
+    fn plain_hooks(&self) -> Value {
+        self.hooks(|kit, entry| {
+            let mut hook = entry.1.clone();
+            hook.handler["command"] = kit.command(entry, self.folder)?.into();
+            Some(hook)
+        })
+    }
+
+    /// A hooks file in which each command first records that it fired.
+    fn hooks(&self, take: impl Fn(&Kit, &(String, Hook)) -> Option<Hook>) -> Value {
         let log = shown(&self.home.join(FIRED)).replace('\'', r"'\''");
         let mut file = json!({ "hooks": {} });
-        for (number, (_, hook)) in self.kit.iter().flat_map(|kit| &kit.hooks).enumerate() {
-            let mut hook = hook.clone();
-            match hook.command().map(|command| format!("echo {number} >>'{log}'; {command}")) {
-                Some(command) => hook.handler["command"] = command.into(),
-                None if !all => continue,
-                None => {}
+        let Some(kit) = self.kit else { return file };
+        for (number, entry) in kit.hooks.iter().enumerate() {
+            let Some(mut hook) = take(kit, entry) else { continue };
+            if let Some(command) = hook.command().map(|command| format!("echo {number} >>'{log}'; {command}"))
+            {
+                hook.handler["command"] = command.into();
             }
             hook.add_to(&mut file);
         }
         file
     }
+}
+
+fn fired_hooks(home: &Path) -> BTreeSet<usize> {
+    read_within(home, FIRED).unwrap_or_default().lines().flat_map(str::parse).collect()
 }
 
 fn shown(path: &Path) -> String {

@@ -47,6 +47,9 @@ pub fn setup(start: &Start) -> Setup {
             off.push("OPENCODE_DISABLE_MODELS_FETCH");
         }
     }
+    for server in start.kit.iter().flat_map(|kit| kit.started_servers(start.folder)) {
+        config["mcp"][&server.name] = server.for_opencode();
+    }
     let mut files = installed();
     files.put("opencode.json", start.settings(config).to_string());
     match start.kit {
@@ -63,8 +66,9 @@ pub fn setup(start: &Start) -> Setup {
 
 fn components(start: &Start, kit: &Kit) -> Files {
     let folders = [".agents/skills", ".opencode/skills", ".opencode/skill"];
-    let mut files =
-        kit.skill_files("skills", |name| folders.iter().any(|it| start.has(&format!("{it}/{name}"))));
+    let mut files = kit.skill_files("skills", |skill| {
+        folders.iter().any(|it| start.has(&format!("{it}/{}", skill.folder_name())))
+    });
     let own = start.first_text(&["AGENTS.md", "CONTEXT.md"]);
     let settings: Value = serde_json::from_str(&start.first_text(&["opencode.json"])).unwrap_or_default();
     let listed = settings["instructions"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -72,13 +76,15 @@ fn components(start: &Start, kit: &Kit) -> Files {
     let is_listed = |path: &str| listed.as_ref().is_some_and(|listed| listed.matches(path));
     files.put(
         "AGENTS.md",
-        kit.prompt(|path, text| own.contains(text) || is_listed(path) && start.holds(path, text)),
+        kit.prompt(Some("AGENTS.md"), |path, text| {
+            own.contains(text) || is_listed(path) && start.holds(path, text)
+        }),
     );
     for subagent in kit.foreign_subagents(".opencode/agent") {
         files.put(format!("agents/{}.md", subagent.file_stem()), subagent.markdown("mode: subagent\n"));
     }
     if !kit.hooks.is_empty() {
-        files.put("hooks.json", start.hooks(false).to_string());
+        files.put("hooks.json", start.plain_hooks().to_string());
         files.put("plugins/command-hooks.js", plugins::BRIDGE);
     }
     files

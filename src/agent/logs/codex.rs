@@ -80,7 +80,7 @@ fn streamed_item(log: &mut Log, item: &Value, is_done: bool) {
         ..Call::new(text(&item["id"]), name, arguments)
     };
     let mut earlier = log.trajectory.steps.iter_mut().rev().flat_map(|step| &mut step.calls);
-    match earlier.find(|started| started.id == call.id) {
+    match earlier.find(|started| started.id == call.id && started.result.is_none()) {
         Some(started) => *started = call,
         None => log.step().calls.push(call),
     }

@@ -25,13 +25,16 @@ use super::{Case, Input};
 use crate::{
     base::{AtPath, Error, Result, text},
     config::{FILE_NAME, Runner},
+    document,
     git::Oid,
     harness::Project,
-    record::{Digest, Split, document},
+    record::{Digest, Split},
 };
 
 pub const INSTRUCTION: &str = "instruction.md";
 pub const SETTINGS: &str = "task.toml";
+/// A folder with one of these is a task.
+const MARKS: [&str; 3] = [INSTRUCTION, SETTINGS, "tests/test.sh"];
 const DEFAULT_DOMAIN: &str = "general";
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// Harbor's default.
@@ -141,6 +144,14 @@ pub fn root(project: &Project) -> Result<PathBuf> {
     Ok(project.config.root.join(folder))
 }
 
+/// Whether `[data] tasks` names a folder with no task in it, as it does straight after `init`.
+pub fn has_none_yet(project: &Project) -> bool {
+    root(project).is_ok_and(|root| {
+        let mut entries = WalkDir::new(root).follow_links(true).into_iter().flatten();
+        !entries.any(|entry| MARKS.iter().any(|mark| entry.path().ends_with(mark)))
+    })
+}
+
 /// Every task below `[data] tasks`, by name.
 pub fn load(project: &Project) -> Result<Vec<Case>> {
     let root = root(project)?;
@@ -158,14 +169,13 @@ pub fn load(project: &Project) -> Result<Vec<Case>> {
 /// The tasks at or below `folder`, named by their path from `root`. There is at least one.
 pub fn find(root: &Path, folder: &Path) -> Result<Vec<Task>> {
     let none = || {
-        Error::input(format!("there is no task in {}", folder.display())).hint(format!(
-            "run `git harness tasks add --commit SHA --test CMD`, or make a folder there that holds {INSTRUCTION}"
-        ))
+        Error::input(format!("there is no task in {}", folder.display()))
+            .hint(format!("run `git harness tasks mine`, or make a folder there that holds {INSTRUCTION}"))
     };
     let root = &root.canonicalize().map_err(|_| none())?;
     let (mut tasks, mut pending) = (Vec::new(), vec![folder.canonicalize().at(folder)?]);
     while let Some(folder) = pending.pop() {
-        if [INSTRUCTION, SETTINGS, "tests/test.sh"].iter().any(|part| folder.join(part).exists()) {
+        if MARKS.iter().any(|part| folder.join(part).exists()) {
             let own = Path::new(folder.file_name().unwrap_or_default());
             let name = folder.strip_prefix(root).ok().filter(|_| folder != *root).unwrap_or(own);
             tasks.push(Task::read(&folder, &name.to_string_lossy())?);
@@ -280,6 +290,11 @@ impl Task {
             folder: Some(folder.to_owned()),
             container,
         })
+    }
+
+    /// Whether it has a score of its own, and not just a judge's preference over another version.
+    pub fn is_scored(&self) -> bool {
+        self.verifier.is_some() || self.criteria.is_some() || self.trigger.is_some()
     }
 
     /// The trigger, if nothing else is asked. The run may then stop as soon as that is settled.

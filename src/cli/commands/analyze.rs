@@ -6,7 +6,7 @@ use crate::{
     agent::logs::saved,
     analyze::{self, Analysis, sources},
     base::{Error, Result, text},
-    cases::Cases,
+    cases::{Cases, tasks::has_none_yet},
     cli::Ui,
     config::Config,
     editor::Editor,
@@ -14,7 +14,6 @@ use crate::{
     probe::{Bench, traces},
     record::Digest,
     round::{Context, measure::probe_noted},
-    task_authoring::has_none_yet,
 };
 
 /// Find and rank the causes of failure in traces. Changes no harness

@@ -1,4 +1,5 @@
 use crate::{
+    agent::reach::{How, Reach},
     base::{Error, Result, text},
     cli::Ui,
     report::forecast,
@@ -98,6 +99,7 @@ fn describe(report: &Report, is_live: bool) -> String {
         report.sample.as_ref().map(sample).unwrap_or_default(),
         report.tried.as_ref().map(tried).unwrap_or_default(),
         report.power.as_ref().map(|_| forecast::cost(&report.estimate)).unwrap_or_default(),
+        reach(&report.reach),
         findings.join("\n"),
         ready.into(),
     ];
@@ -160,4 +162,22 @@ fn sample(sample: &Sample) -> String {
     });
     parts.extend(sample.feedback.as_deref().map(indented));
     parts.join("\n")
+}
+
+fn reach(parts: &[Reach]) -> String {
+    let line = |Reach { path, how, detail }: &Reach| {
+        let how = match how {
+            How::Sent => "sent",
+            How::Offered => "offered",
+            How::Used => "used",
+            How::NotNeeded => "not needed",
+            How::Missing => "MISSING",
+        };
+        format!(
+            "\n  {how:10}  {path}{}",
+            if detail.is_empty() { String::new() } else { format!(" ({detail})") }
+        )
+    };
+    let lines: String = parts.iter().map(line).collect();
+    if lines.is_empty() { lines } else { format!("What reached the model:{lines}") }
 }

@@ -44,7 +44,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let next = match has_rows {
         true => "`git harness check` tries a few cases, and `git harness run` runs a round",
         false => {
-            "`git harness tasks add --commit SHA --test CMD` makes a task of a past fix; then `git harness run`"
+            "`git harness tasks mine` makes tasks of your past work; then `git harness check` and `git harness run`"
         }
     };
     ui.show(&draft, || {

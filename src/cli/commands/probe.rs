@@ -7,9 +7,14 @@ use crate::{
     base::{Error, Result, text},
     cases::Cases,
     cli::Ui,
+    config::{Config, Runner},
     git::Oid,
     history::{Measurement, Part},
-    probe::Bench,
+    probe::{
+        Bench,
+        triggers::{SkillFigures, skill_figures},
+        worth::worth,
+    },
     record::Failure,
     report::{self, Table},
     round::{Context, measure::measure},
@@ -27,6 +32,15 @@ pub struct Args {
     /// Use `[executors.NAME]`; `default` is `[executor]`. Several give one table of harness by model
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     executor: Vec<String>,
+    /// Compare with no harness at all, in score and in tokens
+    #[arg(long, conflicts_with_all = ["revisions", "executor"])]
+    bare: bool,
+    /// Like --bare, and also leave out each always-on file, skill and subagent in turn
+    #[arg(long, conflicts_with_all = ["revisions", "executor"])]
+    worth: bool,
+    /// Compare an executor that has a planner with each of its two models alone
+    #[arg(long, conflicts_with_all = ["executor", "bare", "worth"])]
+    alone: bool,
 }
 
 #[derive(Serialize)]
@@ -38,19 +52,27 @@ struct Probed {
     measurement: Measurement,
     /// One example for each cause of unparsed replies. It may quote a case, so no note holds it.
     details: BTreeMap<Failure, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    skills: Vec<SkillFigures>,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let services = ui.services()?;
+    if args.bare || args.worth {
+        let (bench, harness) = (Bench::new(&services)?, services.project.working_harness()?);
+        let worth = worth(&bench, &harness, args.split, args.worth).await?;
+        ui.show(&worth, || report::worth::worth(&worth).to_string());
+        return Ok(());
+    }
     let cases = Rc::new(Cases::load(&services.project)?);
-    let names = if args.executor.is_empty() { vec!["default".into()] } else { args.executor };
+    let (names, runners): (Vec<_>, Vec<_>) = executors(&services.project.config, &args)?.into_iter().unzip();
     let revisions: Vec<Option<&str>> = if args.revisions.is_empty() {
         vec![None]
     } else {
         args.revisions.iter().map(|name| Some(name.as_str())).collect()
     };
-    let by_executor = try_join_all(names.iter().map(async |name| {
-        let bench = Bench::with(&services, cases.clone(), services.project.config.executor_named(name)?)?;
+    let by_executor = try_join_all(runners.iter().map(async |runner| {
+        let bench = Bench::with(&services, cases.clone(), runner)?;
         let context = Context::new(&bench)?;
         let mut probed = Vec::new();
         for revision in &revisions {
@@ -60,6 +82,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 commit,
                 measurement,
                 details: probe.details(),
+                skills: skill_figures(&cases, &probe),
             });
         }
         Ok::<_, Error>(probed)
@@ -71,6 +94,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             [only] => report::run::probes(
                 "version",
                 only.iter().map(|probed| (probed.version.clone(), Some(&probed.measurement))),
+            ),
+            _ if args.alone && revisions.len() == 1 => report::run::probes(
+                "executor",
+                names.iter().zip(&all).map(|(name, probed)| (name.clone(), Some(&probed.measurement))),
             ),
             several => by_model(&names, several),
         };
@@ -92,6 +119,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             };
             remarks.extend(details.iter().map(example));
         }
+        if by_executor.len() == 1 && all.iter().any(|probed| !probed.skills.is_empty()) {
+            let skills = all.iter().flat_map(|it| it.skills.iter().map(|skill| (it.version.as_str(), skill)));
+            remarks.push(report::worth::skills(skills).to_string());
+        }
         format!("{table}\n{}", remarks.join("\n"))
     };
     match all[..] {
@@ -99,6 +130,29 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         _ => ui.show(&all, text),
     }
     Ok(())
+}
+
+fn executors(config: &Config, args: &Args) -> Result<Vec<(String, Runner)>> {
+    let pair = &config.executor;
+    match (&pair.planner, &args.executor[..]) {
+        (Some(planner), _) if args.alone => {
+            let alone = |runner: &Runner| Runner { agent: pair.agent, planner: None, ..runner.clone() };
+            let (planner, builder) = (alone(config.executor_named(planner)?), alone(pair));
+            Ok(vec![
+                ("both".into(), pair.clone()),
+                ("planner alone".into(), planner),
+                ("builder alone".into(), builder),
+            ])
+        }
+        (None, _) if args.alone => {
+            Err(Error::input("[executor] has no planner")
+                .hint("name one of the [executors] as its `planner`"))
+        }
+        (_, []) => Ok(vec![("default".into(), pair.clone())]),
+        (_, names) => {
+            names.iter().map(|name| Ok((name.clone(), config.executor_named(name)?.clone()))).collect()
+        }
+    }
 }
 
 fn by_model(names: &[String], by_executor: &[Vec<Probed>]) -> Table {

@@ -190,9 +190,16 @@ impl HarborExecutor {
             "opencode" => &["AGENTS.md", ".opencode/skills", ".agents/skills", ".claude/skills"],
             _ => &[],
         };
-        let rest = harness.files.filtered(|path| !own.iter().any(|own| Path::new(path).starts_with(own)));
         let layout = &self.services.project.layout;
+        let imported =
+            if self.config.agent == "claude-code" { layout.imported(&harness.files) } else { Vec::new() };
+        let is_loaded =
+            |path: &str| own.iter().any(|own| Path::new(path).starts_with(own)) || imported.contains(&path);
+        let rest = harness.files.filtered(|path| !is_loaded(path));
         let mut guidance = layout.always_on(&rest);
+        for file in layout.always_on_imports(&harness.files).into_iter().filter_map(|path| rest.get(path)) {
+            let _ = write!(guidance, "\n\n{}", file.text());
+        }
         for (path, file) in layout.files(&rest, Component::Skills) {
             if path.ends_with("SKILL.md") {
                 let fields: Value = front_matter::split(&file.text()).unwrap_or_default().0;

@@ -17,11 +17,17 @@ use crate::{
         Case,
         tasks::{Fix, Placed, Start, Task, Tests},
     },
-    harness::Harness,
+    harness::{Harness, Layout},
     process::Scratch,
     record::{Digest, File, Files, Ran, Trajectory, Work},
     services::Services,
 };
+
+/// A task from a commit keeps that commit's own version of an imported file such as `package.json`.
+pub fn harness_files(layout: &Layout, case: &Case, harness: &Harness) -> Files {
+    let is_from_commit = case.task().is_some_and(|task| !matches!(task.workspace, Start::Files(_)));
+    harness.files.filtered(|path| !(is_from_commit && layout.is_project_file(path)))
+}
 
 /// Removed when dropped.
 pub struct Workspace<'a> {
@@ -65,7 +71,7 @@ impl<'a> Workspace<'a> {
         }
         if let Some(prepared) = &prepared {
             prepared.relocate(scratch.path())?;
-            harness.files.write(scratch.path())?;
+            harness_files(&services.project.layout, case, harness).write(scratch.path())?;
         }
         let settled = Snapshot::of(scratch.path());
         Ok(Self { services, task, scratch, origins, prepared, settled })
@@ -73,6 +79,11 @@ impl<'a> Workspace<'a> {
 
     pub fn path(&self) -> &Path {
         self.scratch.path()
+    }
+
+    /// Where the set-up that it was copied from is kept.
+    pub fn prepared_folder(&self) -> Option<PathBuf> {
+        self.prepared.as_ref().and_then(|prepared| Some(prepared.files().parent()?.to_owned()))
     }
 
     /// Whether a file at `path` would overwrite one of the task's own. An old commit's harness is not the task's.

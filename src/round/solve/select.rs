@@ -7,8 +7,9 @@ use serde::Serialize;
 use crate::{
     base::{Result, text},
     cases::tasks::Task,
+    document,
     editor::{self, Answer, Edit, Job},
-    record::{Attempt, Digest, Files, Role, document},
+    record::{Attempt, Digest, Files, Role},
     round::Context,
 };
 

@@ -1,6 +1,10 @@
 //! Whether the executor and the editor can be called, and a few real calls.
 
-use std::{collections::HashMap, rc::Rc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+    time::Duration,
+};
 
 use futures_util::{TryStreamExt, future::try_join_all};
 use serde::Serialize;
@@ -32,6 +36,9 @@ pub struct Sample {
     pub repaired: bool,
     pub score: Option<f64>,
     pub feedback: Option<String>,
+    /// The harness files that an agent loaded or ran.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub used: BTreeSet<String>,
 }
 
 /// How the cases that were tried came out.
@@ -56,7 +63,9 @@ fn picked(bench: &Bench) -> Vec<&Case> {
         .map(|case| (*seen.entry(&case.expected).and_modify(|times| *times += 1).or_default(), case))
         .collect();
     ranked.sort_by_key(|(times, _)| *times);
-    ranked.into_iter().take(TRIED_CASES).map(|(_, case)| case).collect()
+    // A task can take an agent minutes.
+    let count = if ranked.iter().any(|(_, case)| case.task().is_some()) { 1 } else { TRIED_CASES };
+    ranked.into_iter().take(count).map(|(_, case)| case).collect()
 }
 
 impl Report {
@@ -73,9 +82,11 @@ impl Report {
         };
         let Some(first) = cases.first() else { return Ok(()) };
         self.sample = Some(sample(first)?);
-        // A task can take an agent an hour.
-        if !call || first.task().is_some() {
+        if !call {
             return Ok(());
+        }
+        if first.task().is_some() {
+            bench.services.progress.note(&format!("running task {}; --no-call leaves that out", first.id));
         }
         let done = |why| {
             Error::stopped(why).hint("check that the service is up and that the config names it rightly")
@@ -107,7 +118,9 @@ impl Report {
             return Ok(());
         };
         let (reply, score) = (Some(attempt.reply.clone()), Some(score));
-        self.sample = Some(Sample { reply, answers, failure, repaired, score, feedback, ..sample(case)? });
+        let used = attempt.work.as_ref().map(|work| work.used.clone()).unwrap_or_default();
+        self.sample =
+            Some(Sample { used, reply, answers, failure, repaired, score, feedback, ..sample(case)? });
         match failure {
             Some(Failure::Crashed) => self.fail(
                 Error::input(format!("the executor crashed: {}", attempt.detail.unwrap_or_default()))

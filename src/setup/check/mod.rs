@@ -1,6 +1,7 @@
 //! All that can be known before a round is paid for, with the fix for each problem.
 
 mod calls;
+mod reach;
 
 use std::rc::Rc;
 
@@ -38,6 +39,9 @@ pub struct Report {
     pub editor: Option<String>,
     pub sample: Option<Sample>,
     pub tried: Option<Tried>,
+    /// For an agent: how each part of the harness came to its model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<agent::reach::Reach>,
     pub violations: Vec<Violation>,
     /// What would stop a round.
     pub problems: Vec<Problem>,
@@ -111,22 +115,39 @@ impl Report {
                 report.note(could_start(services, runner, account).await);
             }
         }
-        let Some(cases) = cases else { return Ok(report) };
-        report.check_data(&cases, project.config.data.holdout);
-        let Some(scorer) = report.note(Scorer::new(services, &cases)) else { return Ok(report) };
-        report.score = Some(ScoreFacts {
+        if let Some(cases) = cases {
+            report.check_cases(services, cases, executor.is_some().then_some(&harness), call).await?;
+        }
+        if let Some(executor) = executor.filter(|_| call) {
+            report.check_reach(&executor, &harness).await;
+        }
+        Ok(report)
+    }
+
+    /// Without a `harness`, there is no executor to try them on.
+    async fn check_cases(
+        &mut self,
+        services: &Rc<Services>,
+        cases: Rc<Cases>,
+        harness: Option<&Harness>,
+        call: bool,
+    ) -> Result<()> {
+        let config = &services.project.config;
+        self.check_data(&cases, config.data.holdout);
+        let Some(scorer) = self.note(Scorer::new(services, &cases)) else { return Ok(()) };
+        self.score = Some(ScoreFacts {
             metric: scorer.objective(),
             positive: scorer.positive().into_iter().map(Into::into).collect(),
             preference: scorer.is_preference(),
         });
-        if executor.is_some() {
-            let bench = Bench::with(services, cases, &project.config.executor)?;
-            let tried = report.try_cases(&bench, &harness, call).await;
-            report.note(tried);
-            let forecast = report.forecast(&bench, &harness);
-            report.note(forecast);
+        if let Some(harness) = harness {
+            let bench = Bench::with(services, cases, &config.executor)?;
+            let tried = self.try_cases(&bench, harness, call).await;
+            self.note(tried);
+            let forecast = self.forecast(&bench, harness);
+            self.note(forecast);
         }
-        Ok(report)
+        Ok(())
     }
 
     /// Keeps an error as a problem, so that the other checks still run.

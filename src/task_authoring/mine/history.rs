@@ -119,7 +119,7 @@ impl Miner<'_> {
         ));
         let objection: Option<String> = match cache.get(key) {
             Some(known) => known,
-            None => match past.objection(self.services, &name).await {
+            None => match past.objection(self.services, &name, true).await {
                 Ok(objection) => objection.map(|error| error.message),
                 // It is not cached: the network may have been down.
                 Err(error) if error.kind == Kind::Input => {

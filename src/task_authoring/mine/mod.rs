@@ -14,7 +14,7 @@ use super::{NewTask, existing};
 use crate::{
     base::{Result, text},
     cases::tasks::{self, Task},
-    editor::{Edited, Editor, Job},
+    editor::{Answer, Edit, Editor, Job},
     record::{Files, Role},
     score::json_in,
     services::Services,
@@ -154,26 +154,23 @@ async fn write(
     mission: &str,
     fault: impl Fn(&Written) -> Option<String>,
 ) -> Result<Result<Written, String>> {
-    let (none, mut mission, mut problem) = (Files::default(), mission.to_owned(), String::new());
-    for _ in 0..2 {
-        let job = Job { role: Role::Analyze, mission: &mission, files: &none, evidence: &none, salt: "" };
-        let said = match editor.run(job).await? {
-            Edited::Done(edit) => edit.said,
-            Edited::Failed(why) => return Ok(Err(format!("the editor failed: {why}"))),
-        };
-        let answer = json_in(&said, |value| value["instruction"].is_string() || value["skip"].is_string());
+    let none = Files::default();
+    let job = Job { role: Role::Analyze, mission, files: &none, evidence: &none, salt: "" };
+    let check = async |edit: &Edit| {
+        let answer =
+            json_in(&edit.said, |value| value["instruction"].is_string() || value["skip"].is_string());
         let answer = answer.ok().map(|(value, _)| value).unwrap_or_default();
         if let Some(why) = answer["skip"].as_str().filter(|why| !why.is_empty()) {
-            return Ok(Err(format!("the editor sees no task in it: {why}")));
+            return Ok(Ok(Err(format!("the editor sees no task in it: {why}"))));
         }
-        problem = match Written::deserialize(answer).ok().filter(|it| !it.instruction.trim().is_empty()) {
-            None => "it does not end with the JSON object".into(),
-            Some(written) => match fault(&written) {
-                Some(fault) => fault,
-                None => return Ok(Ok(written)),
-            },
-        };
-        mission += &format!("\nYour last answer was refused: {problem}. Answer again.\n");
-    }
-    Ok(Err(format!("the editor's answer was refused twice: {problem}")))
+        Ok(match Written::deserialize(answer).ok().filter(|it| !it.instruction.trim().is_empty()) {
+            None => Err("it does not end with the JSON object".to_owned().into()),
+            Some(written) => fault(&written).map_or(Ok(Ok(written)), |fault| Err(fault.into())),
+        })
+    };
+    Ok(match editor.ask_until_accepted(job, 1, check).await? {
+        Answer::Accepted(written) => written,
+        Answer::Refused(why) => Err(format!("the editor's answer was refused twice: {why}")),
+        Answer::Failed(why) => Err(format!("the editor failed: {why}")),
+    })
 }

@@ -48,16 +48,19 @@ impl<'a> Toolchain<'a> {
         Ok(self.repo.file_at(self.commit, path)?.map(|file| file.text().into_owned()))
     }
 
-    /// It installs into the folder, since nothing else is kept.
+    /// It installs into the folder, since nothing else is kept. Node packages' install scripts are off: those of
+    /// old releases often call hosts that are gone, and tests seldom need them.
     pub fn setup(&self) -> Result<String> {
         let has = |path| Ok::<_, crate::base::Error>(self.text(path)?.is_some());
         Ok(match self.language {
             Language::Python => self.python_setup()?,
-            Language::Node if has("pnpm-lock.yaml")? => "npx --yes pnpm install".into(),
+            Language::Node if has("pnpm-lock.yaml")? => "npx --yes pnpm install --ignore-scripts".into(),
             Language::Node if has("yarn.lock")? && !has(".yarnrc.yml")? => {
-                "npx --yes yarn install --ignore-engines".into()
+                "npx --yes yarn install --ignore-scripts --ignore-engines".into()
             }
-            Language::Node => "npm install --no-audit --no-fund --legacy-peer-deps".into(),
+            Language::Node => {
+                "npm install --ignore-scripts --no-audit --no-fund --loglevel=error --legacy-peer-deps".into()
+            }
             Language::Rust => "CARGO_HOME=$PWD/target/cargo-home cargo test --workspace --no-run".into(),
         })
     }

@@ -1,44 +1,27 @@
 //! What an agent left behind, as text for editors, judges and selectors.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use super::{Trajectory, Work, document};
+use super::{excerpts, list, read};
+use crate::record::Work;
 
 /// A changed file up to this size is shown whole, and a longer one as a diff.
 const SHORT_BYTES: usize = 2000;
 
 impl Work {
-    /// The files that the agent made or changed.
-    pub fn files_folder(&self) -> PathBuf {
-        self.folder.join("files")
-    }
-
-    /// What the changed files held before.
-    pub fn originals_folder(&self) -> PathBuf {
-        self.folder.join("before")
-    }
-
-    pub fn trajectory_path(&self) -> PathBuf {
-        self.folder.join("trajectory.json")
-    }
-
-    pub fn trajectory(&self) -> Option<Trajectory> {
-        serde_json::from_slice(&fs::read(self.trajectory_path()).ok()?).ok()
-    }
-
     /// The files in about `max_chars`, without the last answer.
     pub fn deliverable_text(&self, max_chars: usize) -> String {
-        let mut parts = document::excerpts(&self.files, |path| self.file_text(path), max_chars);
-        parts.extend(document::list("Too large to keep", &self.left_out));
-        parts.extend(document::list("Deleted", &self.removed));
+        let mut parts = excerpts(&self.files, |path| self.file_text(path), max_chars);
+        parts.extend(list("Too large to keep", &self.left_out));
+        parts.extend(list("Deleted", &self.removed));
         if parts.is_empty() { "No file was made or changed.".into() } else { parts.join("\n\n") }
     }
 
     /// What kind of text stands for the file, and that text.
     fn file_text(&self, path: &str) -> (&'static str, String) {
-        let after = document::read(&self.files_folder().join(path));
+        let after = read(&self.files_folder().join(path));
         let after = after.unwrap_or_else(|| "[no longer in the cache]".into());
-        match document::read(&self.originals_folder().join(path)) {
+        match read(&self.originals_folder().join(path)) {
             None => ("new", after),
             Some(_) if after.len() <= SHORT_BYTES => ("changed", after),
             Some(before) => {

@@ -1,5 +1,10 @@
 //! Recognising the files that an agent CLI already loads. They stay where they are.
 
+mod tree;
+
+use std::path::Path;
+
+use tree::Tree;
 use walkdir::WalkDir;
 
 use super::{Draft, Given};
@@ -10,7 +15,8 @@ use crate::{
 };
 
 /// What shows that a repo is set up for an agent, the most telling first.
-const SIGNS: [(&str, AgentName); 8] = [
+const SIGNS: [(&str, AgentName); 10] = [
+    (".claude-plugin", Claude),
     (".opencode", Opencode),
     ("opencode.json", Opencode),
     ("CLAUDE.md", Claude),
@@ -18,6 +24,7 @@ const SIGNS: [(&str, AgentName); 8] = [
     (".claude", Claude),
     (".agents", Codex),
     ("AGENTS.md", Codex),
+    (".mcp.json", Claude),
     ("prompt.md", Builtin),
 ];
 
@@ -56,13 +63,19 @@ fn own_places(agent: AgentName) -> &'static [(&'static str, &'static str)] {
 }
 
 /// Listed if they exist, with the agents that can use them.
-const OTHER_PLACES: [(&str, &str, &[AgentName]); 9] = [
+const OTHER_PLACES: [(&str, &str, &[AgentName]); 15] = [
     ("memory", ".claude/rules", &[Claude, Builtin]),
     ("skills", ".claude/skills", &[Codex, Opencode, Builtin]),
     ("skills", ".agents/skills", &[Claude, Opencode]),
     ("skills", ".codex/skills", &[Codex, Builtin]),
     ("skills", ".opencode/skills", &[Builtin]),
+    ("skills", ".claude/commands", &[Claude]),
+    ("skills", ".opencode/commands", &[Opencode]),
     ("subagents", ".claude/agents", &[Builtin]),
+    ("plugins", ".mcp.json", &[Claude, Codex, Opencode]),
+    ("plugins", ".codex/config.toml", &[Codex]),
+    ("plugins", ".codex/rules", &[Codex]),
+    ("plugins", "opencode.json", &[Opencode]),
     ("scripts", ".opencode/tools", &[Opencode]),
     ("plugins", ".claude/settings.json", &[Builtin]),
     ("plugins", ".claude/hooks", &[Builtin]),
@@ -77,7 +90,8 @@ pub fn instructions(agent: Option<AgentName>) -> &'static str {
 pub fn infer(draft: &mut Draft, given: &Given, prompts: &mut Vec<String>) -> Result<AgentName> {
     let root = draft.root.clone();
     let exists = |path: &&str| root.join(path).exists();
-    let sign = SIGNS.into_iter().find(|(path, _)| exists(path));
+    let tree = Tree::read(&root, given.tasks.as_deref().map(|folder| draft.relative(folder)))?;
+    let sign = SIGNS.into_iter().find(|(path, _)| exists(path)).or_else(|| Some((tree.sign()?, Claude)));
     let (agent, why) = match (given.agent, sign) {
         (Some(agent), _) => (agent, String::new()),
         (None, Some((path, agent))) if agent != Builtin => (agent, format!("there is {path}")),
@@ -102,12 +116,26 @@ pub fn infer(draft: &mut Draft, given: &Given, prompts: &mut Vec<String>) -> Res
         // CLAUDE.md is often a link to AGENTS.md, and the text is what gets edited.
         let found = names.into_iter().find_map(|name| root.join(name).canonicalize().ok());
         prompts.extend(found.map(|path| draft.relative(&path.to_string_lossy())));
+        if agent == Claude
+            && exists(&"CLAUDE.md")
+            && root.join(".claude/CLAUDE.md").symlink_metadata().is_ok_and(|it| it.is_file())
+        {
+            prompts.push(".claude/CLAUDE.md".into());
+            prompts.dedup();
+        }
     }
+    let discovered = tree.components(agent, prompts);
     for component in ["memory", "skills", "subagents", "scripts", "plugins"] {
         let others = OTHER_PLACES.iter().filter(|(_, path, agents)| agents.contains(&agent) && exists(path));
         let places = own_places(agent).iter().copied().chain(others.map(|&(kind, path, _)| (kind, path)));
         let paths = places.filter(|(kind, path)| *kind == component && !root.join(path).is_symlink());
-        let paths: Vec<&str> = paths.map(|(_, path)| path).collect();
+        let mut paths: Vec<&str> = paths.map(|(_, path)| path).collect();
+        for (_, path) in discovered.iter().filter(|(kind, _)| kind.name() == component) {
+            if !paths.iter().any(|listed| Path::new(path).starts_with(listed)) {
+                paths.retain(|listed| !Path::new(listed).starts_with(path));
+                paths.push(path);
+            }
+        }
         if !paths.is_empty() {
             let why =
                 if paths.iter().any(exists) { "found here" } else { "none yet; the editors may add some" };
@@ -127,7 +155,7 @@ pub fn tasks(draft: &mut Draft, given: &Given) {
         Some(folder) => draft.set("data", "tasks", draft.relative(folder), ""),
         None => {
             let folder = Some("tasks/").filter(is_free).unwrap_or("harness-tasks/");
-            draft.set("data", "tasks", folder, "one folder per task; `git harness tasks add` makes them");
+            draft.set("data", "tasks", folder, "one folder per task; `git harness tasks mine` makes them");
         }
     }
 }
