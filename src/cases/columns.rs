@@ -235,7 +235,9 @@ pub fn conversation(value: &Value) -> Result<Option<(Vec<Turn>, bool)>, String> 
     Ok(Some((turns, had_system)))
 }
 
+/// A conversation with calls in it stays JSON, which the executor turns into calls.
 fn is_message(value: &Value) -> bool {
     matches!(value["role"].as_str(), Some("system" | "developer" | "user" | "assistant"))
+        && !value["tool_calls"][0].is_object()
         && (value.get("content").is_some() || value.as_object().is_some_and(|fields| fields.len() == 1))
 }

@@ -82,7 +82,7 @@ impl Executor {
     /// What would be sent or run for this case.
     pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
         match self {
-            Self::Model(model) => Ok(model.preview(harness, case)),
+            Self::Model(model) => model.preview(harness, case),
             Self::Command(command) => Ok(command.preview(case)),
             Self::Agent(agent) => Ok(agent.preview(harness, case)),
             Self::Harbor(harbor) => harbor.preview(harness, case),

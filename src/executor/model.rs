@@ -1,7 +1,7 @@
 //! One model call per case, with the harness's messages and functions.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{HashMap, hash_map::Entry},
     rc::Rc,
 };
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     base::Result,
     cases::{
-        Case, Input,
+        Case, Input, Turn,
         attachment::Attachment,
         field::{Field, find_name},
     },
@@ -36,6 +36,7 @@ pub struct ModelExecutor {
     input: Option<Vec<String>>,
     /// By the harness's digest, each with its system prompt if that is the same for every case.
     prompts: RefCell<HashMap<Digest, (prompt::Prompt, Option<System>)>>,
+    has_warned: Cell<bool>,
 }
 
 impl ModelExecutor {
@@ -55,6 +56,7 @@ impl ModelExecutor {
             model,
             input: input.map(|input| input.names()),
             prompts: RefCell::default(),
+            has_warned: Cell::default(),
         })
     }
 
@@ -70,8 +72,8 @@ impl ModelExecutor {
         self.model.ceiling()
     }
 
-    pub fn preview(&self, harness: &Harness, case: &Case) -> String {
-        self.outline(harness, case).map_or_else(|error| error.message, |request| self.model.preview(&request))
+    pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {
+        Ok(self.model.preview(&self.outline(harness, case)?))
     }
 
     pub fn cached(&self, harness: &Harness, case: &Case, trial: u32) -> Option<Attempt> {
@@ -101,11 +103,16 @@ impl ModelExecutor {
         };
         let (none, text) = (Fields::new(), case.text());
         let (fields, own) = match &case.input {
-            Input::Row(row) => {
-                (&row.fields, row.messages.iter().map(|turn| (turn.from_user, turn.text.as_str())).collect())
-            }
-            Input::Task(_) => (&none, vec![(true, &*text)]),
+            Input::Row(row) => (&row.fields, &row.messages[..]),
+            Input::Task(_) => (&none, &[Turn { from_user: true, text: text.to_string() }][..]),
         };
+        if !self.has_warned.replace(true) {
+            for (path, written) in prompt.unfilled(fields) {
+                self.services.progress.note(&format!(
+                    "warning: {path} is sent with {written} in it; if your program fills that, set [harness] variables"
+                ));
+            }
+        }
         let is_field = |name: &String| find_name(fields.keys(), name).is_some();
         let is_in_fields = self.input.as_ref().map_or(!fields.is_empty(), |names| names.iter().all(is_field));
         let Filled { system, varies, turns, holds_input } =
@@ -114,17 +121,15 @@ impl ModelExecutor {
             true => System::once(&system),
             false => shared.get_or_insert_with(|| System::new(&system)).clone(),
         };
-        let turns = turns.iter().map(|(speaker, text)| (*speaker == Speaker::User, text.as_str()));
-        let turns = turns.chain(
-            own.into_iter().filter(|(_, text)| !holds_input && (files.is_empty() || !text.is_empty())),
-        );
-        let messages =
-            turns.map(
-                |(from_user, text)| {
-                    if from_user { Message::User(text.into()) } else { Message::assistant(text) }
-                },
-            );
-        let mut messages: Vec<Message> = messages.collect();
+        let message = |from_user, text: &str| {
+            if from_user { Message::User(text.into()) } else { Message::assistant(text) }
+        };
+        let mut messages =
+            Vec::from_iter(turns.iter().map(|(speaker, text)| message(*speaker == Speaker::User, text)));
+        if !holds_input && (files.is_empty() || !text.is_empty()) {
+            let own = || own.iter().map(|turn| message(turn.from_user, &turn.text)).collect();
+            messages.extend(Message::with_calls(&text).unwrap_or_else(own));
+        }
         let last = messages.len() - usize::from(matches!(messages.last(), Some(Message::User(_))));
         messages.splice(last..last, files.into_iter().map(Message::File));
         let tools =

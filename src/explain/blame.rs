@@ -4,13 +4,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet, hash_map::Entry};
 
 use serde::Serialize;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::ablate::{Effect, Effects, line_key};
 use crate::{
     base::{Error, Result},
     git::{Commit, Oid, Repo, git},
+    harness::Project,
     history::{Arrival, History, Label, Logged, Measurement, Message, Proof, Trailer, adoption, timeline},
-    record::Digest,
+    record::{Digest, File},
     score::Metric,
 };
 
@@ -60,20 +62,27 @@ pub struct LineEffect {
 pub fn blame(history: &History, path: &str) -> Result<Vec<Line>> {
     let repo = history.repo();
     if history.project.file_at(repo.head()?, path)?.is_none() {
-        return Err(Error::input(format!("{path:?} is not a file of HEAD")).hint("name a committed file"));
+        let harness = history.project.harness_at(repo.head()?)?.files;
+        let inside = harness.keys().find(|file| file.starts_with(path));
+        let hint = inside.map_or("name a committed file".into(), |file| format!("name one such as {file}"));
+        return Err(Error::input(format!("{path:?} is not a file of HEAD")).hint(hint));
     }
     let origins = Origins::new(history)?;
     let effects = effects(history)?;
     let mut known = HashMap::new();
     let mut lines = Vec::new();
-    for ((commit, text), line) in git_blame(repo, path)?.into_iter().zip(1..) {
+    let brought = match history.project.layout.hosts.holds(path) {
+        true => string_blame(history.project, &origins.log, path)?,
+        false => git_blame(repo, path)?,
+    };
+    for ((commit, text), line) in brought.into_iter().zip(1..) {
         let mut origin = None;
-        if repo.has_commit(commit) {
+        if let Some(commit) = commit.filter(|&commit| repo.has_commit(commit)) {
             let (whole, writers) = match known.entry(commit) {
                 Entry::Occupied(place) => &*place.into_mut(),
                 Entry::Vacant(place) => {
                     let (whole, tip) = origins.of(commit)?;
-                    let writers = tip.map(|tip| writers(repo, commit, tip, path)).transpose()?;
+                    let writers = tip.map(|tip| writers(history.project, commit, tip, path)).transpose()?;
                     place.insert((whole, writers.unwrap_or_default()))
                 }
             };
@@ -88,12 +97,12 @@ pub fn blame(history: &History, path: &str) -> Result<Vec<Line>> {
 }
 
 /// Each line with its commit, in order.
-fn git_blame(repo: &Repo, path: &str) -> Result<Vec<(Oid, String)>> {
+fn git_blame(repo: &Repo, path: &str) -> Result<Vec<(Option<Oid>, String)>> {
     let output = git(&repo.folder(), &["blame", "--porcelain", "--first-parent", "--", path])?;
     let (mut lines, mut commit) = (Vec::new(), None);
     for line in String::from_utf8_lossy(&output).lines() {
         match (line.strip_prefix('\t'), commit) {
-            (Some(text), _) => lines.extend(commit.take().map(|commit| (commit, text.to_owned()))),
+            (Some(text), _) => lines.extend(commit.take().map(|commit| (Some(commit), text.to_owned()))),
             (None, None) => {
                 commit = Some(Oid::try_from(line.split(' ').next().unwrap_or_default().to_owned())?)
             }
@@ -103,11 +112,38 @@ fn git_blame(repo: &Repo, path: &str) -> Result<Vec<(Oid, String)>> {
     Ok(lines)
 }
 
+/// The same for a string inside a file, which git cannot see. `log` has the newest version first.
+fn string_blame(project: &Project, log: &[Logged], path: &str) -> Result<Vec<(Option<Oid>, String)>> {
+    let lines = |file: Option<File>| {
+        Vec::from_iter(file.iter().flat_map(|file| file.as_str()).flat_map(str::lines).map(String::from))
+    };
+    let mut newer = lines(project.working_harness()?.files.remove(path));
+    let mut blamed: Vec<_> = newer.iter().map(|line| (None, line.clone())).collect();
+    // For each line of `newer`, its place in `blamed`, if it has lasted.
+    let mut places: Vec<_> = (0..newer.len()).map(Some).collect();
+    for version in log {
+        let older = lines(project.file_at(version.commit, path)?);
+        let mut kept = vec![None; older.len()];
+        for same in capture_diff_slices(Algorithm::Patience, &older, &newer)
+            .iter()
+            .filter(|op| op.tag() == DiffTag::Equal)
+        {
+            kept[same.old_range()].copy_from_slice(&places[same.new_range()]);
+        }
+        kept.iter().flatten().for_each(|&place: &usize| blamed[place].0 = Some(version.commit));
+        (newer, places) = (older, kept);
+    }
+    Ok(blamed)
+}
+
 /// For each line that the work up to `tip` added before `merge` took it in, the commit that wrote it: the one
 /// whose parents do not have it yet.
-fn writers(repo: &Repo, merge: Oid, tip: Oid, path: &str) -> Result<HashMap<String, Commit>> {
+fn writers(project: &Project, merge: Oid, tip: Oid, path: &str) -> Result<HashMap<String, Commit>> {
+    let repo = &project.repo;
     let text = |commit: Oid| {
-        Ok::<_, Error>(repo.file_at(commit, path)?.map(|file| file.text().into_owned()).unwrap_or_default())
+        Ok::<_, Error>(
+            project.file_at(commit, path)?.map(|file| file.text().into_owned()).unwrap_or_default(),
+        )
     };
     let Some(&onto) = repo.commit(merge)?.parents.first() else { return Ok(HashMap::new()) };
     let before = text(onto)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::cut::fewest_tokens;
-use crate::record::{Digest, Failure, Usage};
+use crate::record::{Digest, Failure, Usage, content_text};
 
 /// A system prompt, hashed and escaped once for all the calls that share it.
 #[derive(Clone, Debug)]
@@ -111,6 +111,42 @@ impl Message {
     /// A turn that we put in the model's mouth, such as a few-shot answer.
     pub fn assistant(text: &str) -> Self {
         Self::Assistant { text: text.into(), calls: Vec::new(), native: Vec::new() }
+    }
+
+    /// The turns of a conversation in which functions are called, from a JSON list in OpenAI's form. The harness
+    /// takes the place of its system messages, and the model that of an assistant who has the last word.
+    pub fn with_calls(json: &str) -> Option<Vec<Self>> {
+        let listed: Vec<Value> =
+            serde_json::from_str(Some(json).filter(|json| json.contains("\"tool_call"))?).ok()?;
+        let end = listed.len() - usize::from(listed.last()?["role"] == "assistant");
+        let call = |call: &Value| {
+            let (name, written) = (call["function"]["name"].as_str()?, &call["function"]["arguments"]);
+            let arguments =
+                written.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or(written.clone());
+            Some(ToolCall { id: call["id"].as_str()?.into(), name: name.into(), arguments })
+        };
+        let message = |message: &Value| {
+            let text = content_text(&message["content"]);
+            Some(match message["role"].as_str()? {
+                "user" => Self::User(text),
+                "assistant" => {
+                    let calls = message["tool_calls"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .map(call)
+                        .collect::<Option<_>>()?;
+                    Self::Assistant { text, calls, native: Vec::new() }
+                }
+                "tool" => Self::Tool { id: message["tool_call_id"].as_str()?.into(), text, is_error: false },
+                _ => return None,
+            })
+        };
+        listed[..end]
+            .iter()
+            .filter(|message| message["role"] != "system" && message["role"] != "developer")
+            .map(message)
+            .collect()
     }
 
     pub fn text(&self) -> &str {

@@ -17,7 +17,7 @@ pub fn of<'a>(bench: &'a Bench, probe: &'a Probe) -> impl Iterator<Item = Result
             let reply =
                 Step { reasoning: attempt.reasoning.clone(), ..Step::new(Source::Agent, &attempt.reply) };
             Trajectory {
-                steps: vec![Step::new(Source::User, case.text()), reply],
+                steps: vec![Step::new(Source::User, case.shown()), reply],
                 ..Trajectory::new(bench.executor.name())
             }
         });

@@ -96,7 +96,15 @@ fn find(table: &Table, given: &Given, example: &Example) -> Option<(Vec<String>,
     for column in &table.columns {
         let Some(cell) = cells(table, column).next().map(parsed) else { continue };
         let last = cell.as_array().and_then(|items| items.last());
-        if last.is_some_and(|message| message["role"] == "assistant") {
+        if last.is_some_and(|message| message["tool_calls"][0].is_object()) {
+            let count =
+                |cell: &Value| parsed(cell).as_array()?.last()?["tool_calls"].as_array().map(Vec::len);
+            let place = if cells(table, column).any(|cell| count(cell) > Some(1)) { "*" } else { "0" };
+            return Some((
+                vec![format!("{column}[-1].tool_calls[{place}].function")],
+                "the assistant's last call",
+            ));
+        } else if last.is_some_and(|message| message["role"] == "assistant") {
             return Some((vec![format!("{column}[-1].content")], "the assistant's last message"));
         }
         let Some(fields) = last.unwrap_or(&cell).as_object() else { continue };

@@ -16,6 +16,7 @@ mod hook;
 mod init;
 mod kinds_of_repo;
 mod library;
+mod own_prompts;
 mod past_fixes;
 mod pipeline;
 mod proof;

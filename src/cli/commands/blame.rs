@@ -1,4 +1,8 @@
-use std::{collections::HashSet, fmt::Write, path::PathBuf};
+use std::{
+    collections::HashSet,
+    fmt::Write,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     base::{AtPath, Error, Result, text},
@@ -8,6 +12,7 @@ use crate::{
         bisect::{Bisected, bisect},
         blame::{Line, LineEffect, Origin, blame},
     },
+    harness::embedded,
     history::History,
     probe::Bench,
     record::Split,
@@ -17,7 +22,7 @@ use crate::{
 /// Show which round, editor or person each line came from, and what it gained
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of the harness. Calls no model
+    /// A file of the harness, or FILE#NAME. Calls no model
     #[arg(required_unless_present = "case")]
     file: Option<PathBuf>,
     /// Instead, find the version at which this case began to fail
@@ -32,12 +37,17 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         return Ok(());
     };
     let project = ui.project()?;
-    let whole = file.canonicalize().at(&file)?;
+    let written = file.to_string_lossy();
+    let real = embedded::split(&written).filter(|_| !file.exists()).map_or(&*written, |(host, _)| host);
+    let whole = Path::new(real).canonicalize().at(real)?;
     let from_top = whole.strip_prefix(project.repo.top()).map_err(|_| {
         Error::input(format!("{} is outside the repository", file.display()))
             .hint("name a file of the harness")
     })?;
-    let lines = blame(&History::new(&project), &project.repo.relative(&from_top.to_string_lossy()))?;
+    let lines = blame(
+        &History::new(&project),
+        &(project.repo.relative(&from_top.to_string_lossy()) + &written[real.len()..]),
+    )?;
     ui.show(&serde_json::json!({ "lines": lines }), || describe(&lines));
     Ok(())
 }

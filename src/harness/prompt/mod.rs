@@ -109,6 +109,14 @@ impl Prompt {
         text
     }
 
+    /// What looks like a variable in a string of the system prompt, but has no value and would be sent as it is.
+    pub fn unfilled(&self, fields: &Fields) -> Vec<(&str, &str)> {
+        let values: Fields = self.fixed.clone().into_iter().chain(fields.clone()).collect();
+        let strings =
+            self.parts.iter().filter(|part| part.speaker == Speaker::System && !part.template.is_plain());
+        strings.filter_map(|part| Some((part.path.as_str(), part.template.open_mark(&values)?))).collect()
+    }
+
     /// Whether its last turn is a template for the user's message.
     pub fn ends_with_user(&self) -> bool {
         let outline = self.outline();

@@ -214,6 +214,14 @@ impl Template {
         open.first().copied().filter(|_| open.len() == 1)
     }
 
+    /// The first placeholder that has no value, as it is written.
+    pub fn open_mark(&self, values: &Fields) -> Option<&str> {
+        let Engine::Marks(marks, _) = &self.engine else { return None };
+        let is_open =
+            |mark: &&Mark| is_path(&self.text[mark.name.clone()]) && self.value_of(mark, values).is_none();
+        marks.iter().find(is_open).map(|mark| &self.text[mark.range.clone()])
+    }
+
     /// Where the roles and the logic are written.
     pub fn tags(&self) -> Vec<Range<usize>> {
         let roles = self.roles.iter().flat_map(|roles| roles.find_iter(&self.text));

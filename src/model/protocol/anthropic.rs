@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Draft, Fault, add_turn, append, items, text};
 use crate::{
-    model::{Message, Request},
+    model::{Message, Request, ToolCall},
     record::Failure,
 };
 
@@ -35,6 +35,11 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
                 )
             }
             Message::Assistant { native, .. } if !native.is_empty() => ("assistant", native.clone()),
+            Message::Assistant { text, calls, .. } if !calls.is_empty() => {
+                let call = |call: &ToolCall| json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments });
+                let said = (!text.trim().is_empty()).then(|| block(text));
+                ("assistant", said.into_iter().chain(calls.iter().map(call)).collect())
+            }
             Message::Assistant { text, .. } if text.trim().is_empty() => continue,
             Message::Assistant { text, .. } => ("assistant", vec![block(text)]),
             Message::Tool { id, text, is_error } => {

@@ -19,9 +19,15 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
     });
     let turns = turns(&request.messages).map(|turn| match turn {
         [Message::User(text)] => json!({ "role": "user", "content": text }),
-        [Message::Assistant { text, native, .. }] => {
-            native.first().cloned().unwrap_or_else(|| json!({ "role": "assistant", "content": text }))
+        [Message::Assistant { native, .. }] if !native.is_empty() => native[0].clone(),
+        [Message::Assistant { text, calls, .. }] if !calls.is_empty() => {
+            let calls = calls.iter().map(|call| {
+                let function = json!({ "name": call.name, "arguments": call.arguments.to_string() });
+                json!({ "id": call.id, "type": "function", "function": function })
+            });
+            json!({ "role": "assistant", "content": text, "tool_calls": calls.collect::<Value>() })
         }
+        [Message::Assistant { text, .. }] => json!({ "role": "assistant", "content": text }),
         [Message::Tool { id, text, .. }] => json!({ "role": "tool", "tool_call_id": id, "content": text }),
         parts => json!({ "role": "user", "content": parts.iter().map(part).collect::<Value>() }),
     });

@@ -26,6 +26,16 @@ pub fn body(request: &Request) -> Value {
                 (asked, parts) = (calls, native);
                 ("model", native.clone())
             }
+            Message::Assistant { text, calls, .. } if !calls.is_empty() => {
+                (asked, parts) = (calls, &[]);
+                // A call that Gemini did not make itself needs this in the place of a signature.
+                let call = |call: &ToolCall| {
+                    let call = json!({ "name": call.name, "args": call.arguments });
+                    json!({ "functionCall": call, "thoughtSignature": "skip_thought_signature_validator" })
+                };
+                let said = (!text.is_empty()).then(|| json!({ "text": text }));
+                ("model", said.into_iter().chain(calls.iter().map(call)).collect())
+            }
             Message::Assistant { text, .. } if text.is_empty() => continue,
             Message::Assistant { text, .. } => ("model", vec![json!({ "text": text })]),
             Message::Tool { id, text, is_error } => {

@@ -12,7 +12,14 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
     let turns = turns(&request.messages).flat_map(|turn| match turn {
         [Message::User(text)] => vec![json!({ "role": "user", "content": text })],
         [Message::Assistant { native, .. }] if !native.is_empty() => native.clone(),
-        [Message::Assistant { text, .. }] => vec![json!({ "role": "assistant", "content": text })],
+        [Message::Assistant { text, calls, .. }] => {
+            let said = (calls.is_empty() || !text.is_empty()).then(|| json!({ "role": "assistant", "content": text }));
+            let calls = calls.iter().map(|call| {
+                let arguments = call.arguments.to_string();
+                json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments })
+            });
+            said.into_iter().chain(calls).collect()
+        }
         [Message::Tool { id, text, .. }] => {
             vec![json!({ "type": "function_call_output", "call_id": id, "output": text })]
         }

@@ -11,6 +11,8 @@ use crate::{
 
 /// How much of one field of a case is quoted in the files.
 pub const FIELD_CHARS: usize = 20_000;
+/// Of each group, the images and PDFs that editors get.
+const ATTACHMENTS: usize = 40;
 pub const CASES_PER_FILE: usize = 500;
 
 /// Cases that are shown together, such as the misses.
@@ -70,6 +72,10 @@ fn put_files(bench: &Bench, evidence: &mut Evidence, group: &Group, cases: &[usi
     for (page, cases) in cases.chunks(CASES_PER_FILE).enumerate() {
         let text: String = cases.iter().map(|&case| block(bench, case, group, FIELD_CHARS)).collect();
         evidence.files.put(format!("{}/cases-{}.md", group.path, page + 1), text);
+    }
+    for file in cases.iter().flat_map(|&case| bench.cases.all[case].files()).take(ATTACHMENTS) {
+        // One that has changed stops the run when it is next sent.
+        file.bytes().into_iter().for_each(|bytes| evidence.files.put(file.alias(), bytes));
     }
     for (case, work) in
         cases.iter().filter_map(|case| Some((*case, group.probe.outcomes[case].attempt.work.as_ref()?)))
