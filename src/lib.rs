@@ -17,6 +17,7 @@ mod gc;
 mod git;
 mod harness;
 mod history;
+mod labelling;
 mod library;
 mod model;
 mod probe;

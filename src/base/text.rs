@@ -120,3 +120,17 @@ pub fn split_reasoning(reply: &str) -> (Option<&str>, &str) {
         _ => (None, reply),
     }
 }
+
+/// CSV in which no cell is one that a spreadsheet would run.
+pub fn spreadsheet<const N: usize>(rows: impl IntoIterator<Item = [impl AsRef<str>; N]>) -> String {
+    let cell = |cell: &str| {
+        let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{}", if is_formula { "'" } else { "" }, inert(cell))
+    };
+    // Quoted throughout, so that a spreadsheet that splits on semicolons finds no cell inside one.
+    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row.map(|text| cell(text.as_ref()))).expect("memory takes every row");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("memory takes every row")).into()
+}

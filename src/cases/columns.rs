@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     Turn,
+    census::Labeller,
     field::{Field, Path, as_text, find_name, name_key},
     label,
     table::Table,
@@ -17,6 +18,10 @@ use crate::{
 
 /// In the input template of a grouped record: the list of its rows.
 pub const ROWS: &str = "rows";
+
+/// The column that says `model` or `person`, and the one that keeps the model's draft.
+pub const LABELLER: &str = "labelled_by";
+pub const MODEL_LABEL: &str = "model_label";
 
 /// The input of a case that is only its files.
 const NO_TEXT: &str = "{{ '' }}";
@@ -140,6 +145,20 @@ impl Columns {
             }
         }
         self.form.labels(cells)
+    }
+
+    /// Takes the draft out of the row too. A label that differs from it was changed by hand.
+    pub fn take_labeller(&self, row: &mut Value, labels: Option<&[String]>) -> Labeller {
+        let mut take = |name| row.as_object_mut().and_then(|row| row.shift_remove(name));
+        let Some(who) = take(LABELLER) else { return Labeller::Owner };
+        let keys = |labels: &[String]| labels.iter().map(|label| label::key(label)).collect::<Vec<_>>();
+        let draft = take(MODEL_LABEL).and_then(|draft| self.form.labels(vec![draft]).ok()?);
+        let agreed = draft.zip(labels).map(|(draft, labels)| keys(&draft) == keys(labels));
+        match label::key(&as_text(&who)).as_str() {
+            "" => Labeller::Owner,
+            "model" if agreed != Some(false) => Labeller::Model,
+            _ => Labeller::Person { agreed },
+        }
     }
 
     /// Takes the mark out of the row, since it hints at the label.

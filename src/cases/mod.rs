@@ -16,7 +16,7 @@ mod tests;
 use std::{borrow::Cow, collections::HashMap};
 
 use attachment::Attachment;
-pub use census::Census;
+pub use census::{Census, Drafted, Labeller, Origin};
 
 use crate::{
     base::{Error, Result},

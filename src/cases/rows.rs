@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     Case, Cases, Census, Input, Row, Turn,
     attachment::{self, Attachment},
+    census::{Labeller, Origin},
     columns::{Columns, ROWS, conversation, placeholders},
     field::{Field, as_text, find_name, pick},
     label, split_of,
@@ -14,13 +15,16 @@ use super::{
 };
 use crate::{
     base::{Error, Result, text},
-    config::Config,
+    config::{Config, ScoreConfig},
     record::{Digest, Split},
 };
 
 /// One row, or the rows of one group.
 struct Record {
     line: usize,
+    /// The place of its first row in the table.
+    row: usize,
+    labeller: Labeller,
     name: Option<String>,
     rows: Vec<Value>,
     labels: Option<Vec<String>>,
@@ -33,19 +37,38 @@ struct Draft {
     case: Case,
     place: String,
     name: Option<String>,
-    /// Equal for duplicates, whatever their case and spacing, and whatever the template's own words.
-    identity: Digest,
+    origin: Origin,
     held_out: bool,
 }
 
 /// `prompt` is the always-on text: the columns that it names as a template go with each case.
 pub fn load(config: &Config, path: &str, prompt: &str) -> Result<Cases> {
+    let wanted = Columns::wanted(config)?;
+    let paths = [path].into_iter().chain(config.data.holdout_path.as_deref());
+    of_tables(config, paths.map(|path| Table::read(&config.root, path, &config.data, &wanted)), prompt)
+}
+
+impl Cases {
+    /// The cases of rows that have no labels yet.
+    pub fn unlabelled(config: &Config, mut table: Table, prompt: &str) -> Result<Self> {
+        table.source.path = config.data.path.clone().unwrap_or_default();
+        table.columns.push("label".into());
+        table.rows.iter_mut().for_each(|(_, row)| row["label"] = "?".into());
+        of_tables(
+            &Config { score: ScoreConfig::default(), ..config.clone() },
+            [Ok(table)].into_iter(),
+            prompt,
+        )
+    }
+}
+
+/// A second table holds the held-out rows.
+fn of_tables(config: &Config, tables: impl Iterator<Item = Result<Table>>, prompt: &str) -> Result<Cases> {
     let mut census = Census::default();
     let mut drafts = Vec::new();
-    let files =
-        [(path, false)].into_iter().chain(config.data.holdout_path.as_deref().map(|path| (path, true)));
-    for (path, held_out) in files {
-        let table = Table::read(&config.root, path, &config.data, &Columns::wanted(config)?)?;
+    for (file, table) in tables.enumerate() {
+        let table = table?;
+        let path = &table.source.path.clone();
         let in_prompt = placeholders(prompt, &table.columns);
         let columns = Columns::new(config, &table, &in_prompt)?;
         census.columns.extend(table.columns);
@@ -53,18 +76,20 @@ pub fn load(config: &Config, path: &str, prompt: &str) -> Result<Cases> {
         census.sources.push(table.source);
         let records = records(path, table.rows, &columns)?;
         let per_item = columns.group.is_some().then(|| per_item_columns(&records, &columns));
-        let reader = Reader { config, path, columns, in_prompt, per_item };
+        let reader = Reader { config, file, path, columns, in_prompt, per_item };
         for mut record in records {
-            record.held_out |= held_out;
+            record.held_out |= file > 0;
             drafts.extend(reader.draft(record, &mut census)?);
         }
     }
     if drafts.is_empty() {
+        let path = &census.sources[0].path;
         return Err(Error::input(format!("no row of {path} has both an input and a label"))
             .hint("check [data] input and label"));
     }
     split(config, &mut drafts, &mut census);
     name(&mut drafts)?;
+    census.origins = drafts.iter().map(|draft| draft.origin).collect();
     let mut all: Vec<Case> = drafts.into_iter().map(|draft| draft.case).collect();
     let classes = label::unify(&mut all, &config.score)?;
     Ok(Cases::new(all, classes, census))
@@ -77,9 +102,10 @@ fn bad_row(path: &str, line: usize, cause: String) -> Error {
 fn records(path: &str, rows: Vec<(usize, Value)>, columns: &Columns) -> Result<Vec<Record>> {
     let mut records: Vec<Record> = Vec::new();
     let mut groups = HashMap::new();
-    for (line, mut row) in rows {
+    for (number, (line, mut row)) in rows.into_iter().enumerate() {
         let bad = |cause| bad_row(path, line, cause);
         let labels = columns.take_labels(&mut row).map_err(bad)?;
+        let labeller = columns.take_labeller(&mut row, labels.as_deref());
         let held_out = columns.is_held_out(&mut row).map_err(bad)?;
         let must_pass = columns.take_must_pass(&mut row).map_err(bad)?;
         let naming = columns.group.as_ref().or(columns.id.as_ref());
@@ -92,7 +118,16 @@ fn records(path: &str, rows: Vec<(usize, Value)>, columns: &Columns) -> Result<V
             None => records.len(),
         };
         match records.get_mut(at) {
-            None => records.push(Record { line, name, rows: vec![row], labels, held_out, must_pass }),
+            None => records.push(Record {
+                line,
+                row: number,
+                labeller,
+                name,
+                rows: vec![row],
+                labels,
+                held_out,
+                must_pass,
+            }),
             Some(record) => {
                 record.rows.push(row);
                 record.held_out |= held_out;
@@ -136,6 +171,7 @@ fn numbered(values: impl Iterator<Item = Value>) -> Value {
 
 struct Reader<'a> {
     config: &'a Config,
+    file: usize,
     path: &'a str,
     columns: Columns,
     in_prompt: Vec<String>,
@@ -238,7 +274,8 @@ impl Reader<'_> {
             expected,
             must_pass: record.must_pass,
         };
-        Ok(Some(Draft { case, place, name: record.name, identity, held_out: record.held_out }))
+        let origin = Origin { file: self.file, row: record.row, identity, labeller: record.labeller };
+        Ok(Some(Draft { case, place, name: record.name, origin, held_out: record.held_out }))
     }
 }
 
@@ -248,13 +285,13 @@ fn split(config: &Config, drafts: &mut [Draft], census: &mut Census) {
     // A group goes by its name, so that adding or reordering its rows does not move it.
     let seed = |draft: &Draft| match draft.name.as_ref().filter(|_| data.group.is_some()) {
         Some(group) => Digest::of([label::key(group)]),
-        None => draft.identity,
+        None => draft.origin.identity,
     };
     let labels = |draft: &Draft| Digest::of(draft.case.expected.iter().map(|label| label::key(label)));
     let mut twins: HashMap<Digest, (Digest, bool, Digest)> = HashMap::with_capacity(drafts.len());
     for draft in drafts.iter() {
-        let Some((least, held_out, first_labels)) = twins.get_mut(&draft.identity) else {
-            twins.insert(draft.identity, (seed(draft), draft.held_out, labels(draft)));
+        let Some((least, held_out, first_labels)) = twins.get_mut(&draft.origin.identity) else {
+            twins.insert(draft.origin.identity, (seed(draft), draft.held_out, labels(draft)));
             continue;
         };
         let count =
@@ -264,7 +301,7 @@ fn split(config: &Config, drafts: &mut [Draft], census: &mut Census) {
         *held_out |= draft.held_out;
     }
     for draft in drafts {
-        let (least, held_out, _) = twins[&draft.identity];
+        let (least, held_out, _) = twins[&draft.origin.identity];
         if held_out && !draft.held_out {
             census.moved_to_holdout.add(&draft.place);
         }
@@ -282,7 +319,7 @@ fn name(drafts: &mut [Draft]) -> Result<()> {
     order.sort_by(|a, b| (a.case.key, &a.case.expected).cmp(&(b.case.key, &b.case.expected)));
     let mut taken: HashMap<String, (usize, &str, bool)> = HashMap::with_capacity(order.len());
     for draft in order {
-        let name = draft.name.clone().unwrap_or_else(|| draft.identity.short());
+        let name = draft.name.clone().unwrap_or_else(|| draft.origin.identity.short());
         let (count, other, other_held_out) =
             taken.entry(name.clone()).or_insert((0, &draft.place, draft.held_out));
         *count += 1;

@@ -3,6 +3,7 @@
 mod commands;
 mod progress;
 mod pull_requests;
+mod review;
 mod ui;
 
 use std::{process::ExitCode, time::Duration};

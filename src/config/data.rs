@@ -90,6 +90,11 @@ impl Default for DataConfig {
 }
 
 impl DataConfig {
+    /// For a file that is not the config's own.
+    pub fn in_encoding(encoding: Option<&str>) -> Self {
+        Self { encoding: encoding.map(Into::into), ..Self::default() }
+    }
+
     /// The files and folders that hold answers, as written in the config. No editor may read or change them.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.path.iter().chain(&self.tasks).chain(&self.holdout_path).map(String::as_str)

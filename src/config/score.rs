@@ -171,8 +171,23 @@ impl fmt::Display for Label {
 }
 
 /// A figure that can be improved or guarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::EnumIter,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Metric {
     /// The share of items that are right. An object or a set must be wholly right.
     Accuracy,
@@ -181,8 +196,10 @@ pub enum Metric {
     /// Of the positive items, the share that are found.
     Recall,
     /// The harmonic mean of precision and recall.
+    #[strum(serialize = "f1")]
     F1,
     /// The mean of each class's F1.
+    #[strum(serialize = "macro_f1")]
     MacroF1,
     /// The mean score of a case.
     Mean,
@@ -208,45 +225,17 @@ pub enum Metric {
 }
 
 impl Metric {
-    pub const ALL: [Self; 14] = [
-        Self::Accuracy,
-        Self::Precision,
-        Self::Recall,
-        Self::F1,
-        Self::MacroF1,
-        Self::Mean,
-        Self::Delivered,
-        Self::Unparsed,
-        Self::Repaired,
-        Self::ToolErrors,
-        Self::ToolCalls,
-        Self::Tokens,
-        Self::Seconds,
-        Self::Usd,
-    ];
+    /// Those that a config can name.
+    pub fn all() -> impl Iterator<Item = Self> {
+        <Self as strum::IntoEnumIterator>::iter().filter(|metric| *metric != Self::Part)
+    }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Accuracy => "accuracy",
-            Self::Precision => "precision",
-            Self::Recall => "recall",
-            Self::F1 => "f1",
-            Self::MacroF1 => "macro_f1",
-            Self::Mean => "mean",
-            Self::Part => "part",
-            Self::Delivered => "delivered",
-            Self::Unparsed => "unparsed",
-            Self::Repaired => "repaired",
-            Self::ToolErrors => "tool_errors",
-            Self::ToolCalls => "tool_calls",
-            Self::Tokens => "tokens",
-            Self::Seconds => "seconds",
-            Self::Usd => "usd",
-        }
+        self.into()
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|metric| metric.name() == name)
+        Self::all().find(|metric| metric.name() == name)
     }
 
     /// Whether it is an amount per case, whose gain is the share saved. The others run from 0 to 1.

@@ -114,6 +114,10 @@ pub fn message(
         show(comparison.new)
     );
     let reasons = history.candidate(winner.commit).map(|candidate| candidate.reasons).unwrap_or_default();
+    let reasons = match look.course.drafts {
+        Some(drafts) => format!("{}\n\nCases: {drafts}.", reasons.trim_end()),
+        None => reasons,
+    };
     let proof = if proven { look.proof() } else { Proof::Unproven };
     let rounded = |value: Option<f64>| value.map(|value| format!("{value:.4}"));
     Message::new(&subject, &reasons, history.prefix())

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     base::text,
+    cases::Drafted,
     git::Oid,
     model::{Account, Spent},
     record::{Digest, Split, Usage},
@@ -216,6 +217,9 @@ pub struct Course {
     pub served_by: BTreeSet<String>,
     /// Those of the base's earlier probe, if they were others.
     pub served_before: BTreeSet<String>,
+    /// Set if a model gave some of its cases' labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drafts: Option<Drafted>,
 }
 
 impl GateTest {
@@ -226,7 +230,14 @@ impl GateTest {
             (false, Some(_)) => "cross-validated case",
             (false, None) => "held-out case",
         };
-        text::count(self.comparison.records, kind)
+        let labelled = match self.course.drafts {
+            None => "",
+            Some(drafts) if drafts.model_labelled < self.comparison.records + self.course.unused => {
+                "partly model-labelled "
+            }
+            Some(_) => "model-labelled ",
+        };
+        text::count(self.comparison.records, &format!("{labelled}{kind}"))
     }
 
     /// What it is worth, if it was passed.

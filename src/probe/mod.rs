@@ -181,7 +181,7 @@ impl Bench {
 }
 
 /// An editor that is an agent or a command can judge too, so that no second model has to be set up.
-fn editor_as_judge(services: &Rc<Services>) -> Ask {
+pub fn editor_as_judge(services: &Rc<Services>) -> Ask {
     let services = services.clone();
     Rc::new(move |mission, salt| {
         let services = services.clone();

@@ -88,25 +88,14 @@ fn disputed(case: &Case, outcome: &Outcome) -> Vec<Option<Suspect>> {
 }
 
 impl Suspects {
-    /// No cell is one that a spreadsheet would run.
     pub fn csv(&self) -> String {
-        let inert = |cell: &str| {
-            let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-            format!("{}{}", if is_formula { "'" } else { "" }, text::inert(cell))
-        };
         let row = |suspect: &Suspect| {
             let Suspect { id, input, label, answer, .. } = suspect;
             let (item, versions) = (suspect.item.map(|item| item.to_string()), suspect.versions.to_string());
             let [item, reason] = [&item, &suspect.reason].map(|cell| cell.as_deref().unwrap_or_default());
-            [id, item, input, label, answer, reason, &versions].map(inert)
+            [id, item, input, label, answer, reason, &versions].map(String::from)
         };
         let header = ["id", "item", "input", "label", "answer", "reason", "versions"].map(String::from);
-        // Quoted throughout, so that a spreadsheet that splits on semicolons finds no cell inside one.
-        let mut writer =
-            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
-        for row in [header].into_iter().chain(self.suspects.iter().map(row)) {
-            writer.write_record(row).expect("memory takes every row");
-        }
-        String::from_utf8_lossy(&writer.into_inner().expect("memory takes every row")).into()
+        text::spreadsheet([header].into_iter().chain(self.suspects.iter().map(row)))
     }
 }

@@ -160,6 +160,9 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
             .chain(usd.map(|usd| run::money(usd.map(|usd| usd * 1000.0)))),
     );
 
+    let parts = run::parts([("before".into(), before), ("after".into(), after)]);
+    rows.rows.extend(parts.into_iter().flat_map(|parts| parts.rows));
+
     let old = |class: &str| before.figures.per_class.iter().find(|old| old.class == class);
     let mut changed: Vec<_> = after
         .figures

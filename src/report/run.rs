@@ -1,6 +1,6 @@
 //! A run in words: its table, its verdict, and what to do next.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use super::{Table, thousands};
 use crate::{
@@ -8,6 +8,8 @@ use crate::{
     history::{Course, GateTest, Measurement, ProposalStatus, Stop, Summary, Verdict},
     score::{Comparison, Metric},
 };
+
+const MAX_PARTS: usize = 30;
 
 /// One row per probe, under its name.
 pub fn probes<'a>(first: &str, rows: impl IntoIterator<Item = (String, Option<&'a Measurement>)>) -> Table {
@@ -98,6 +100,48 @@ pub fn versions(summary: &Summary) -> Table {
     probes("version", train.chain(held_out))
 }
 
+/// One row per field and check, the worst first, and one column per probe. None where there are neither.
+pub fn parts<'a>(probes: impl IntoIterator<Item = (String, &'a Measurement)>) -> Option<Table> {
+    let (names, probes): (Vec<String>, Vec<&Measurement>) = probes.into_iter().unzip();
+    let shares = |probe: &'a Measurement| {
+        let checks = probe.figures.checks.iter().map(|(name, share)| (format!("check {name}"), *share));
+        checks.chain(probe.figures.fields.iter().map(|(name, share)| (name.clone(), *share))).collect()
+    };
+    let shares: Vec<BTreeMap<String, f64>> = probes.iter().copied().map(shares).collect();
+    let mut parts: Vec<(&String, &f64)> = shares.first()?.iter().collect();
+    parts.sort_by(|a, b| a.1.total_cmp(b.1));
+    let title = if probes[0].figures.fields.is_empty() { "" } else { "field" };
+    let title = if parts.len() > MAX_PARTS {
+        format!("{title} (the worst {MAX_PARTS} of {})", parts.len())
+    } else {
+        title.into()
+    };
+    let mut table = Table::new([title].into_iter().chain(names));
+    for (part, _) in parts.iter().take(MAX_PARTS) {
+        let shown = shares.iter().zip(&probes).map(|(shares, probe)| {
+            let mark = if probe.partial { "~" } else { "" };
+            shares.get(*part).map(|share| format!("{mark}{}", Metric::Part.show(*share))).unwrap_or_default()
+        });
+        table.row([text::line(part, 60)].into_iter().chain(shown));
+    }
+    (!parts.is_empty()).then_some(table)
+}
+
+/// Of the base and the winner, on the held-out cases if both were run on them.
+pub fn parts_of_run(summary: &Summary) -> Option<Table> {
+    let compared = || {
+        summary
+            .versions
+            .iter()
+            .filter(|version| version.label == "base" || Some(&version.label) == summary.winner.as_ref())
+    };
+    let held_out =
+        compared().map(|version| Some((format!("{}, tested", version.label), version.holdout.as_ref()?)));
+    let training =
+        || compared().filter_map(|version| Some((version.label.clone(), version.train.as_ref()?))).collect();
+    parts(held_out.collect::<Option<Vec<_>>>().unwrap_or_else(training))
+}
+
 /// What a reader of these probes' figures must know.
 pub fn caveats<'a>(probes: impl Iterator<Item = &'a Measurement> + Clone) -> Vec<String> {
     let any = |test: fn(&Measurement) -> bool| probes.clone().any(test);
@@ -184,6 +228,7 @@ pub fn change(look: &GateTest, cases: &str) -> String {
             .filter(|&units| units < comparison.records)
             .map(|units| format!("{units} without near-duplicates")),
         course.repeats.filter(|&repeats| repeats > 1).map(|repeats| format!("each run {repeats} times")),
+        course.drafts.map(|drafts| drafts.to_string()),
     ];
     let details = Some(details.into_iter().flatten().collect::<Vec<_>>().join(", "))
         .filter(|details| !details.is_empty());
@@ -311,6 +356,7 @@ fn spent(summary: &Summary) -> Option<String> {
 pub fn text(summary: &Summary) -> String {
     let mut text = summary.round.map(|round| format!("Round {round}\n\n")).unwrap_or_default();
     let _ = write!(text, "{}", versions(summary));
+    text.extend(parts_of_run(summary).map(|table| format!("\n{table}")));
     let conclusion = [
         verdict(summary),
         summary.holdout.as_ref().map(comparison),

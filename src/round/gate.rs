@@ -179,6 +179,7 @@ pub(super) async fn test(
             must_pass_failed: failed.len(),
             served_by,
             served_before,
+            drafts: bench.cases.census.drafted(terms.cases.iter().copied()),
         },
         comparison: tested.comparison,
         broken_guards: tested.broken_guards,

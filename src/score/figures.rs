@@ -182,7 +182,7 @@ impl Scheme {
             Metric::Mean => judged || self.answers == Answers::Objects,
             metric => metric.is_quality() && answered && self.applies(metric, &self.positive),
         };
-        let metrics = || Metric::ALL.into_iter().filter(shown);
+        let metrics = || Metric::all().filter(shown);
         let values = |metrics: &mut dyn Iterator<Item = Metric>, tally| {
             metrics.map(|metric| (metric, self.value(metric, tally))).collect()
         };

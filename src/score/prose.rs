@@ -253,6 +253,8 @@ impl<T: Copy + PartialEq> Vocabulary<'_, T> {
             !REFUTATION.is_match(after) && (is_option || (is_sole && !HEDGE.is_match(after)))
         } else {
             let own = before.rsplit([',', ';', '，']).next().unwrap_or_default();
+            // "If there are 5 to each, 180 / 5 = 36" doubts nothing.
+            let is_sum = self.kind == Kind::Numbers && own.contains('=');
             let is_set_off = ["**", "(", "[", "\"", "“", "`"].iter().any(|mark| before.ends_with(mark));
             let is_placed = match self.kind {
                 Kind::Open => ends && (LEAD.is_match(before) || (leads && marked)),
@@ -260,7 +262,11 @@ impl<T: Copy + PartialEq> Vocabulary<'_, T> {
                 Kind::Classes if leads => marked || ends || CONFIRMATION.is_match(after),
                 Kind::Classes => is_set_off || LEAD.is_match(before),
             };
-            is_sole && is_placed && !is_doubtful(own) && !is_doubtful(after) && !HEDGE.is_match(before)
+            is_sole
+                && is_placed
+                && !is_doubtful(own)
+                && !is_doubtful(after)
+                && (is_sum || !HEDGE.is_match(before))
         };
         let is_letter = at.len() == 1 && clause[at.clone()].starts_with(char::is_alphabetic);
         let is_part = JOINED_BEFORE.is_match(before)

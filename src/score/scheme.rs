@@ -232,7 +232,7 @@ impl Scheme {
                 name.split_once(':').map_or((name.as_str(), None), |(metric, class)| (metric, Some(class)));
             let metric = Metric::named(metric).filter(|metric| class.is_none() || metric.needs_positive());
             let metric = part.map(|_| Metric::Part).or(metric).ok_or_else(|| {
-                let names = Metric::ALL.map(Metric::name).join(", ");
+                let names = Metric::all().map(Metric::name).collect::<Vec<_>>().join(", ");
                 invalid(
                     format_args!("[adopt] guards names {name:?}"),
                     &format!(r#"use one of {names}, "recall:CLASS", "field:NAME", or a check's name"#),

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Draft, columns};
+use super::{Draft, Given, columns};
 use crate::{
     base::text,
     cases::{Cases, field::name_key, label},
@@ -161,5 +161,26 @@ pub fn infer_object(draft: &mut Draft, example: &Example, cases: &Cases) {
     match example.0.iter().filter_map(holder).min_by_key(String::len) {
         Some(path) if path != "$" => draft.set("score", "answer", path, "from the example in the prompt"),
         _ => {}
+    }
+}
+
+/// With no labels yet, the prompt's example is all that tells what an answer is.
+pub fn infer_unlabelled(draft: &mut Draft, given: &Given, prompt: &str) {
+    let example = Example::find(prompt);
+    let fields = example
+        .0
+        .iter()
+        .filter(|leaf| !columns::is_reason(&leaf.key) && !columns::has_word(&leaf.key, &["confidence"]));
+    let is_object = fields.map(|leaf| &leaf.path).collect::<std::collections::BTreeSet<_>>().len() > 2;
+    match &given.answer {
+        Some(path) => draft.set("score", "answer", path.as_str(), ""),
+        None if is_object || draft.has("harness", "functions") => {}
+        None => infer(draft, &example, prompt, "label", &[]),
+    }
+    let lists_tags = !is_object && example.answer("label", &[]).is_some_and(|leaf| leaf.value.is_empty());
+    draft.set_given("score", "lists", given.lists.map(<&str>::from).or(lists_tags.then_some("set")));
+    draft.set_given("score", "metric", given.metric.map(crate::config::Metric::name));
+    if !given.positive.is_empty() {
+        draft.set_one_or_many("score", "positive", &given.positive, "");
     }
 }

@@ -13,6 +13,7 @@ use crate::{
         label,
         table::Table,
     },
+    labelling,
 };
 
 pub const AFTER_HASHES: &str = "#### (.+)";
@@ -99,7 +100,9 @@ pub fn is_input(name: &str) -> bool {
 
 /// What a labelling tool notes about its own work.
 pub fn is_bookkeeping(name: &str) -> bool {
-    ["created_at", "updated_at", "lead_time", "Comments"].contains(&name)
+    ["created_at", "updated_at", "lead_time", "Comments", columns::LABELLER, columns::MODEL_LABEL]
+        .contains(&name)
+        || [labelling::REPLY, labelling::FEEDBACK, labelling::DOUBT].contains(&name)
 }
 
 pub fn is_id(name: &str) -> bool {
@@ -133,8 +136,18 @@ pub fn infer(
     if let (Some(sheet), None) = (&table.source.sheet, &given.sheet) {
         draft.set("data", "sheet", sheet.as_str(), "where the rows are");
     }
-    let sources = super::label::infer(draft, given, &table, example)?;
-    let label = sources[0].clone();
+    // A judge needs no label, but is shown a reference answer.
+    let reference = ["label", "reference", "expected", "gold"]
+        .iter()
+        .find_map(|name| find_name(table.columns.iter(), name));
+    let sources = match given.rubric.is_some() && given.label.is_empty() {
+        true => {
+            draft.set_given("data", "label", reference.cloned());
+            Vec::from_iter(reference.cloned())
+        }
+        false => super::label::infer(draft, given, &table, example)?,
+    };
+    let label = sources.first().cloned().unwrap_or_default();
     if let Some(column) = find_name(table.columns.iter(), &label)
         && cells(&table, column)
             .all(|cell| as_text(cell).trim().lines().last().is_some_and(|line| line.starts_with("#### ")))
@@ -146,6 +159,9 @@ pub fn infer(
         || label.contains('[')
         || draft.has("score", "lists");
     let mut taken: Vec<String> = sources.iter().chain(&given.group).cloned().collect();
+    let graded =
+        |name: &&String| given.rubric.is_some() && has_word(name, &["reply", "response", "grade", "score"]);
+    taken.extend(table.columns.iter().filter(graded).cloned());
     taken.extend(files(draft, given, &table));
     let ids: Vec<&String> = table
         .columns
@@ -208,7 +224,10 @@ pub fn unclear(table: &Table, part: &str) -> Error {
         table.source.path,
         text::line(&table.columns.join(", "), 400)
     ))
-    .hint(format!("name it with --{part} COLUMN"))
+    .hint(format!(
+        "name it with --{part} COLUMN{}",
+        if part == "label" { "; if there is none, give --logs or --rubric FILE" } else { "" }
+    ))
 }
 
 pub fn is_side(table: &Table, column: &str) -> bool {
@@ -248,7 +267,7 @@ fn input(
             && !is_bookkeeping(name)
             && !only_holds_label(name)
             && cells(table, name).any(is_text)
-            && !mirrors(table, name, label)
+            && (label.is_empty() || !mirrors(table, name, label))
     };
     let mut sent: Vec<&String> =
         if free.len() == 1 { free.clone() } else { free.iter().copied().filter(safe).collect() };

@@ -31,6 +31,9 @@ pub struct Draft {
     replaces: bool,
     pub settings: Vec<Setting>,
     pub remarks: Vec<String>,
+    /// What was given as data, if it is traffic that has yet to be labelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs: Option<String>,
     /// The files that were written for it.
     pub files: Vec<String>,
 }
@@ -46,7 +49,14 @@ pub struct Setting {
 
 impl Draft {
     pub(super) fn new(root: &Path, replaces: bool) -> Self {
-        Self { root: root.to_owned(), replaces, settings: Vec::new(), remarks: Vec::new(), files: Vec::new() }
+        Self {
+            root: root.to_owned(),
+            replaces,
+            settings: Vec::new(),
+            remarks: Vec::new(),
+            logs: None,
+            files: Vec::new(),
+        }
     }
 
     pub(super) fn set(

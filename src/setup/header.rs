@@ -22,7 +22,7 @@ pub fn read_table(draft: &mut Draft, given: &Given) -> Result<Table> {
     };
     draft.set_given("data", "header", given.header.filter(|header| !header));
     let table = read(draft)?;
-    if given.header.is_some() || !table.is_grid || has_header(&table, given)? {
+    if given.header.is_some() || table.header_line.is_none() || has_header(&table, given)? {
         return Ok(table);
     }
     drop(table);

@@ -8,6 +8,7 @@ mod draft;
 mod functions;
 mod header;
 mod label;
+mod logs;
 mod prompt;
 mod promptfoo;
 
@@ -81,6 +82,12 @@ pub struct Given {
     /// The sheet, or the JSON key, that holds the rows
     #[arg(long, requires = "data")]
     pub sheet: Option<String>,
+    /// The data is production traffic, with no labels yet. Most exports are known for that without it
+    #[arg(long, requires = "data", conflicts_with = "label")]
+    pub logs: bool,
+    /// A file that tells a judge how to score a reply, where there is no right answer
+    #[arg(long, requires = "data", value_name = "FILE", conflicts_with = "answer")]
+    pub rubric: Option<String>,
     /// Whether the first row names the columns; if not, they are column1, column2 and so on
     #[arg(long, requires = "data", value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     pub header: Option<bool>,
@@ -143,7 +150,12 @@ pub fn infer(root: &Path, mut given: Given, replaces: bool) -> Result<Draft> {
     if !examples.is_empty() {
         draft.set("harness", "protect", examples, "examples may be added to, but not changed");
     }
+    if let Some(rubric) = &given.rubric {
+        text::read(&root.join(rubric))?;
+        draft.set("score", "rubric", draft.relative(rubric), "");
+    }
     match &given.data {
+        Some(path) if logs::are_given(root, given, path) => logs::infer(&mut draft, given, path, &prompt)?,
         Some(path) => rows(&mut draft, given, path, &prompt, asks)?,
         None => {
             agent::tasks(&mut draft, given);
@@ -244,7 +256,7 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     functions::infer(draft, &cases)?;
     match &given.answer {
         Some(path) => draft.set("score", "answer", path.as_str(), ""),
-        None if draft.has("harness", "functions") || draft.has("score", "checks") => {}
+        None if draft.has("harness", "functions") || draft.config()?.score.gives_scores() => {}
         None if are_objects(&cases.all) => answer::infer_object(draft, &example, &cases),
         None => answer::infer(draft, &example, prompt, &label, &cases.classes),
     }
@@ -272,7 +284,7 @@ fn metric(draft: &mut Draft, given: &Given, cases: &Cases) -> Result<()> {
         draft.set("score", "positive", rarer, format!("the rarer class, {share:.0}% of the labels"));
     }
     let (metric, why) = match () {
-        _ if given.metric.is_some() => return Ok(()),
+        _ if given.metric.is_some() || given.rubric.is_some() => return Ok(()),
         _ if draft.has("score", "checks") => (Metric::Mean, "of each case's checks"),
         _ if draft.has("score", "positive") => (Metric::F1, "precision and recall of the positive class"),
         _ if are_objects(&cases.all) => (Metric::Mean, "the share of fields that are right"),

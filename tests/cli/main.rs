@@ -3,6 +3,7 @@
 mod adoption;
 mod agents;
 mod analyze;
+mod answers;
 mod bad_input;
 mod check;
 mod commands;
@@ -15,6 +16,7 @@ mod harbor;
 mod hook;
 mod init;
 mod kinds_of_repo;
+mod labels;
 mod library;
 mod own_prompts;
 mod past_fixes;

@@ -38,6 +38,7 @@ pub fn read(reading: &Reading, text: &str) -> Result<Table> {
     }
     let mut table = grid::table(reading, rows(text, separator, stray.is_none()))?;
     table.source.format = format;
+    table.dialect = Some(Dialect { separator: separator.into(), quoting: stray.is_none() });
     Ok(table)
 }
 
@@ -53,6 +54,47 @@ fn rows(text: &str, separator: u8, quoting: bool) -> impl Iterator<Item = Cells>
         (lines.at(start + blank_lines), record.iter().map(str::to_owned).collect::<Vec<_>>())
     });
     numbered.filter(|(_, cells)| grid::filled(cells) > 0)
+}
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    separator: char,
+    quoting: bool,
+}
+
+impl Dialect {
+    /// Where the cells of the row are with which `text` starts, quotes and all.
+    pub fn cells(&self, text: &str) -> Vec<Range<usize>> {
+        let (mut cells, mut start, mut is_quoted) = (Vec::new(), 0, false);
+        for (at, next) in text.char_indices().chain([(text.len(), '\n')]) {
+            if next == '"' && self.quoting && text[start..].starts_with('"') {
+                is_quoted = !is_quoted;
+            } else if !is_quoted && [self.separator, '\n', '\r'].contains(&next) {
+                cells.push(start..at);
+                start = at + 1;
+                if next != self.separator {
+                    break;
+                }
+            }
+        }
+        cells
+    }
+
+    /// The row with one cell replaced. `None` if a file without quotes cannot hold it.
+    pub fn with_cell(&self, row: &str, position: usize, value: &str) -> Option<String> {
+        let row = format!(
+            "{row}{}",
+            self.separator.to_string().repeat((position + 1).saturating_sub(self.cells(row).len()))
+        );
+        let old = self.cells(&row).into_iter().nth(position)?;
+        let breaks_row = value.contains([self.separator, '\n', '\r']);
+        let new =
+            match self.quoting && (breaks_row || value.contains('"') || row[old.clone()].starts_with('"')) {
+                true => format!("\"{}\"", value.replace('"', "\"\"")),
+                false => Some(value.to_owned()).filter(|_| !breaks_row)?,
+            };
+        Some([&row[..old.start], &new, &row[old.end..]].concat())
+    }
 }
 
 struct Scan {

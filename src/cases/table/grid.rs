@@ -3,7 +3,10 @@
 use serde_json::{Map, Value};
 
 use super::{Reading, Table};
-use crate::{base::Result, cases::field::name_key};
+use crate::{
+    base::Result,
+    cases::{field::name_key, label},
+};
 
 /// A line number and its cells. Blank rows are never among them.
 pub type Cells = (usize, Vec<String>);
@@ -45,8 +48,16 @@ fn widest_header(rows: &[Cells]) -> usize {
     rows.iter().position(|(_, cells)| filled(cells) * 2 > widths[widths.len() / 2]).unwrap_or(0)
 }
 
+/// Whether it is the line that a spreadsheet's user adds under the rows.
+fn is_total(cells: &[String]) -> bool {
+    let mut filled = cells.iter().filter(|cell| !cell.trim().is_empty());
+    let names = ["total", "totals", "sum", "grand total", "合计", "总计"];
+    filled.next().is_some_and(|first| names.contains(&name_key(first).trim_end_matches(':')))
+        && filled.all(|cell| label::number(cell).is_some())
+}
+
 pub fn table(reading: &Reading, mut rows: impl Iterator<Item = Cells>) -> Result<Table> {
-    let mut table = Table { is_grid: true, ..Table::default() };
+    let mut table = Table::default();
     let mut top: Vec<Cells> = rows.by_ref().take(TOP).collect();
     if top.is_empty() {
         return Ok(table);
@@ -58,7 +69,7 @@ pub fn table(reading: &Reading, mut rows: impl Iterator<Item = Cells>) -> Result
         true => top.remove(0),
         false => (0, (0..top[0].1.len()).map(unnamed).collect()),
     };
-    let rows = top.into_iter().chain(rows);
+    let mut rows = top.into_iter().chain(rows).peekable();
     let mut seen = std::collections::HashSet::new();
     let mut columns = Vec::new();
     for (index, name) in header.iter().map(|name| name.trim()).enumerate() {
@@ -77,9 +88,9 @@ pub fn table(reading: &Reading, mut rows: impl Iterator<Item = Cells>) -> Result
         && header[1..].iter().all(|name| name.starts_with(' '));
     let first = if reading.header { "header" } else { "first row" };
     let names: usize = columns.iter().map(|(_, name)| name.len()).sum();
-    for (line, mut cells) in rows {
+    while let Some((line, mut cells)) = rows.next() {
         reading.spend(header.len(), names + cells.iter().map(String::len).sum::<usize>())?;
-        if cells == header {
+        if cells == header || (rows.peek().is_none() && is_total(&cells)) {
             table.source.headings.push(line);
             continue;
         }
@@ -98,6 +109,8 @@ pub fn table(reading: &Reading, mut rows: impl Iterator<Item = Cells>) -> Result
             columns.iter().map(|&(index, name)| (name.to_owned(), std::mem::take(&mut cells[index]).into()));
         table.rows.push((line, Value::Object(named.collect::<Map<_, _>>())));
     }
-    table.columns = columns.into_iter().map(|(_, name)| name.to_owned()).collect();
+    table.header_line = reading.header.then_some(header_line);
+    (table.positions, table.columns) =
+        columns.into_iter().map(|(index, name)| (index, name.to_owned())).unzip();
     Ok(table)
 }

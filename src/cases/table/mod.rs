@@ -1,6 +1,7 @@
 //! A data file of any format, as rows of named values.
 
 mod delimited;
+mod document;
 mod exports;
 mod grid;
 mod json;
@@ -12,6 +13,7 @@ mod yaml;
 
 use std::{borrow::Cow, cell::Cell, collections::BTreeMap, fmt::Display, fs, path::Path};
 
+pub use document::{Document, Revision};
 use encoding_rs::{Encoding, UTF_8};
 pub use grid::{is_usual_name, unnamed};
 use serde::Serialize;
@@ -36,8 +38,11 @@ pub struct Table {
     pub columns: Vec<String>,
     /// Each row is an object, with the line on which it starts, or its number where it has no line.
     pub rows: Vec<(usize, Value)>,
-    /// Whether the names come from a first row, which may be data.
-    pub is_grid: bool,
+    /// The line of the row that the names come from, which may yet be data.
+    pub header_line: Option<usize>,
+    /// Where each column is among the cells of a row, and how those are divided.
+    positions: Vec<usize>,
+    dialect: Option<delimited::Dialect>,
     /// The columns that a labelling tool has filled.
     pub annotated: Vec<String>,
     /// By column, the names that the file gives to the classes 0, 1 and so on.
@@ -52,7 +57,7 @@ pub struct Source {
     pub encoding: Option<&'static str>,
     /// The sheet or key, where the file has a choice of them.
     pub sheet: Option<String>,
-    /// Rows that are no data: titles above the header, and repeats of the header.
+    /// Rows that are no data: titles above the header, repeats of the header, and a total at the end.
     pub headings: Vec<usize>,
 }
 
@@ -98,7 +103,7 @@ impl Reading<'_> {
 
 impl Table {
     /// Of rows that name their own cells.
-    fn of(format: &'static str, rows: Vec<(usize, Value)>) -> Self {
+    pub fn of(format: &'static str, rows: Vec<(usize, Value)>) -> Self {
         let mut seen = rustc_hash::FxHashSet::default();
         let names = rows.iter().filter_map(|(_, row)| row.as_object()).flat_map(|row| row.keys());
         let columns = names.filter(|name| seen.insert(*name)).cloned().collect();
@@ -144,7 +149,10 @@ impl Table {
 }
 
 fn read_file(file: &Path, path: &str) -> Result<Vec<u8>> {
-    let metadata = file.metadata().at(path)?;
+    let metadata = file.metadata().at(path).map_err(|error| match path.ends_with("labels.jsonl") {
+        true => error.hint("`git harness label LOGS` writes it; or correct [data] path"),
+        false => error,
+    })?;
     if !metadata.is_file() {
         return Err(Error::input(format!("{path} is not a file"))
             .hint("name a file of rows; a folder of tasks goes under [data] tasks"));

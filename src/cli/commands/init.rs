@@ -41,7 +41,9 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let draft = setup::infer(&root, *args.given, args.force)?;
     fs::write(&path, draft.to_string()).at(&path)?;
     let ci = args.ci.then(|| workflow(ui, args.force)).transpose()?.map(|(_, text)| text).unwrap_or_default();
+    let logs = draft.logs.as_ref().map(|logs| format!("`git harness label {logs}` draws cases from them"));
     let next = match has_rows {
+        _ if logs.is_some() => logs.as_deref().unwrap_or_default(),
         true => "`git harness check` tries a few cases, and `git harness run` runs a round",
         false => {
             "`git harness tasks mine` makes tasks of your past work; then `git harness check` and `git harness run`"

@@ -36,6 +36,7 @@ mod gate;
 mod gc;
 mod hook;
 mod init;
+mod label;
 mod library;
 mod log;
 mod man;
@@ -58,6 +59,7 @@ commands! {
     // Start
     Demo: demo,
     Init: init,
+    Label: label,
     Check: check,
     Hook: hook,
 

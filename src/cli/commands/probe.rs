@@ -123,7 +123,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             let skills = all.iter().flat_map(|it| it.skills.iter().map(|skill| (it.version.as_str(), skill)));
             remarks.push(report::worth::skills(skills).to_string());
         }
-        format!("{table}\n{}", remarks.join("\n"))
+        let parts =
+            report::run::parts(all.iter().map(|probed| (probed.version.clone(), &probed.measurement)));
+        let parts = parts.map(|parts| format!("{parts}\n")).unwrap_or_default();
+        format!("{table}\n{parts}{}", remarks.join("\n"))
     };
     match all[..] {
         [only] => ui.show(only, text),

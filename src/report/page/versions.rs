@@ -81,6 +81,7 @@ impl Source<'_> {
     pub(super) fn versions(&self) -> Vec<Block> {
         let Some(conditions) = &self.conditions else { return Vec::new() };
         let mut blocks = vec![Block::table(run::versions(&self.summary))];
+        blocks.extend(run::parts_of_run(&self.summary).map(Block::table));
         blocks.extend(run::remarks(&self.summary).into_iter().map(Block::Aside));
         if let Some(gains) = self.gains(conditions.metric) {
             blocks.push(Block::Heading("Gain over the base, with its 90% interval".into()));

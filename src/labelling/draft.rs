@@ -1,0 +1,120 @@
+//! The editor's label for a case. It never sees what production replied.
+
+use std::rc::Rc;
+
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use serde_json::{Value, json};
+
+use crate::{
+    base::{Error, Result, text},
+    cases::{Case, Cases, attachment::Attachment, field::as_text},
+    config::{AgentName, Lists},
+    editor::mission,
+    model::{Account, Message, Model, Request, System},
+    probe::editor_as_judge,
+    record::{Ran, Split},
+    score::json_in,
+    services::Services,
+};
+
+const MISSION: &str = include_str!("../../templates/missions/label.md");
+const MAX_EXAMPLES: usize = 20;
+/// For an editor that is a program.
+const PROGRAMS_AT_ONCE: usize = 4;
+
+pub struct Draft {
+    pub label: Value,
+    /// Why the model was not sure.
+    pub doubt: Option<String>,
+}
+
+/// One for each case; none where the model gave no label. `known` are the cases that have labels already.
+pub async fn drafts(
+    services: &Rc<Services>,
+    cases: &[&Case],
+    known: Option<&Cases>,
+) -> Result<Vec<Option<Draft>>> {
+    let editor = &services.project.config.editor;
+    let is_model = editor.is_plain_model() || editor.agent == Some(AgentName::Builtin);
+    let model = is_model.then(|| services.models.open(editor, Account::Editor)).transpose()?;
+    let (system, bar) =
+        (System::new(&instructions(services, known)?), services.progress.bar("drafts", cases.len()));
+    let one = async |case: &&Case| {
+        let said = ask(services, model.as_ref(), &system, case).await?;
+        bar.step(0);
+        Ok::<_, Error>(read(text::split_reasoning(&said).1))
+    };
+    stream::iter(cases)
+        .map(one)
+        .buffered(model.as_ref().map_or(PROGRAMS_AT_ONCE, |model| model.ceiling() * 4))
+        .try_collect()
+        .await
+}
+
+fn instructions(services: &Services, known: Option<&Cases>) -> Result<String> {
+    let project = &services.project;
+    let (files, score) = (project.working_harness()?.files, &project.config.score);
+    let sent = files
+        .iter()
+        .filter(|(path, _)| project.layout.component(path).is_some_and(|kind| kind.suits_model()));
+    let prompt = sent.map(|(_, file)| file.text()).collect::<Vec<_>>().join("\n\n");
+    // Only what a person has settled is an example, and the corrections teach the most.
+    let settled = known.into_iter().flat_map(|cases| cases.all.iter().zip(&cases.census.origins));
+    let mut settled: Vec<_> =
+        settled.filter(|(case, origin)| case.split == Split::Train && !origin.labeller.is_model()).collect();
+    settled.sort_by_key(|(case, origin)| (origin.labeller.agreed() != Some(false), case.key));
+    let example = |(case, _): &(&Case, _)| {
+        json!({ "input": text::clip(&case.shown(), 600), "label": case.expected.join(", ") }).to_string()
+    };
+    let values = json!({
+        "prompt": text::fenced(&prompt),
+        "answer": score.answer,
+        "is_set": score.lists == Some(Lists::Set),
+        "calls": !project.config.harness.functions.is_empty(),
+        "classes": known.iter().flat_map(|cases| cases.classes.iter().cloned()).chain(score.classes.iter().map(ToString::to_string)).collect::<Vec<_>>(),
+        "examples": settled.iter().take(MAX_EXAMPLES).map(example).collect::<Vec<_>>(),
+    });
+    mission(project, "label", MISSION, values)
+}
+
+async fn ask(services: &Rc<Services>, model: Option<&Model>, system: &System, case: &Case) -> Result<String> {
+    let said = match model {
+        Some(model) => {
+            let files = try_join_all(case.files().iter().map(Attachment::upload)).await?;
+            let messages =
+                files.into_iter().map(Message::File).chain([Message::User(case.shown())]).collect();
+            match model.ask(&Request::with_messages(system, messages), "label").await? {
+                Ran::Done(reply) => {
+                    Ran::Done(if reply.failure.is_some() { String::new() } else { reply.text })
+                }
+                Ran::Unavailable(why) => Ran::Unavailable(why),
+            }
+        }
+        None => {
+            editor_as_judge(services)(
+                format!("{}\n\n{}", system.text(), text::fenced(&case.shown())),
+                "label".into(),
+            )
+            .await?
+        }
+    };
+    match said {
+        Ran::Done(said) => Ok(said),
+        Ran::Unavailable(why) => Err(Error::stopped(format!("the editor gave no draft: {why}"))
+            .hint("run the same command again; the drafts so far are kept")),
+    }
+}
+
+fn read(said: &str) -> Option<Draft> {
+    let draft = match json_in(said, |value| value.get("label").is_some()) {
+        Ok((mut value, _)) if value.get("label").is_some() => {
+            let doubt = (value["sure"] == false).then(|| format!("unsure: {}", as_text(&value["reason"])));
+            Draft { label: value["label"].take(), doubt }
+        }
+        // Some models give the bare label, as the prompt that they were shown asks.
+        Ok((label, false)) => Draft { label, doubt: None },
+        _ if said.split_whitespace().count() < 4 => Draft { label: said.into(), doubt: None },
+        _ => return None,
+    };
+    Some(draft).filter(|draft| !as_text(&draft.label).trim().is_empty())
+}
