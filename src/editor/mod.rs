@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::{Error, Result, secrets, template, text},
     config::{AgentName, FILE_NAME, OWN_FOLDER},
-    harness::{Component, Project, diff},
+    harness::{Component, Project, diff, without_evals},
     process::Scratch,
     record::{Digest, File, Files, Role},
     services::Services,
@@ -117,6 +117,15 @@ impl Editor {
 
     /// A job that was done before is answered from the cache. An outage stops the run.
     pub async fn run(&self, job: Job<'_>) -> Result<Edited> {
+        let shown = without_evals(job.files);
+        let mut edited = self.run_shown(Job { files: &shown, ..job }).await?;
+        if let Edited::Done(edit) = &mut edited {
+            edit.files.extend(job.files.filtered(|path| !shown.contains_key(path)));
+        }
+        Ok(edited)
+    }
+
+    async fn run_shown(&self, job: Job<'_>) -> Result<Edited> {
         // Replies and deliverables are scored whole, so they may still hold a key.
         let without_keys = |(path, file): (&String, &File)| {
             (

@@ -26,6 +26,15 @@ pub struct Harness {
     pub digest: Digest,
 }
 
+/// All but each skill's `evals/` folder. That holds its cases and their answers, so no editor or agent sees it.
+pub fn without_evals(files: &Files) -> Files {
+    let is_skill = |folder: &str| files.contains_key(&format!("{folder}SKILL.md"));
+    let is_folder = |folder: &&str| folder.is_empty() || folder.ends_with('/');
+    files.filtered(|path| {
+        !path.match_indices("evals/").map(|(at, _)| &path[..at]).filter(is_folder).any(is_skill)
+    })
+}
+
 impl Harness {
     pub fn new(files: Files) -> Self {
         Self { digest: files.digest(), files }

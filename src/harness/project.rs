@@ -110,7 +110,7 @@ impl Project {
             !self.repo.run(&["ls-files", "--others", "--", &instructions]).is_ok_and(|found| found.is_empty())
         };
         self.config.data.share_text
-            || self.config.data.sources().all(|path| self.repo.is_tracked(path))
+            || self.repo.publishes(&Vec::from_iter(self.config.data.sources()))
                 && !self.config.data.tasks.as_ref().is_some_and(has_untracked_task)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Entry, Library, PAGE, stored};
 use crate::{
     base::{Result, text},
-    harness::diff,
+    harness::{diff, without_evals},
     record::Files,
 };
 
@@ -38,8 +38,10 @@ impl Library {
         if ranked.is_empty() {
             return Ok(Default::default());
         }
-        let mut files: Files =
-            without(self.harnesses(&ranked, harness)?, &secret).into_iter().flatten().collect();
+        let mut files: Files = without(self.harnesses(&ranked, &without_evals(harness))?, &secret)
+            .into_iter()
+            .flatten()
+            .collect();
         let index: String = ranked.iter().map(|entry| format!("- {}\n", self.index_line(entry))).collect();
         files.put("INDEX.md", index);
         ranked.iter().for_each(|entry| files.put(format!("{}/{PAGE}", entry.id), entry.render()));
@@ -78,7 +80,7 @@ impl Library {
             present.values().filter_map(|file| file.as_str()).flat_map(str::lines).collect();
         let (mut offered, mut room) = (Vec::new(), FOLDER_BYTES);
         for (rank, entry) in ranked.iter().enumerate() {
-            let theirs = self.harness(entry)?;
+            let theirs = without_evals(&self.harness(entry)?);
             let mut files = Files::default();
             if rank < WHOLE_HARNESSES {
                 // A person may have put a live `CLAUDE.md` or a link there, so the names are made safe again.

@@ -8,10 +8,10 @@ mod search;
 mod stored;
 
 use std::{
-    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    rc::Rc,
     time::Duration,
 };
 
@@ -54,8 +54,9 @@ pub struct Uses {
     pub helped: usize,
 }
 
+#[derive(Clone)]
 pub struct Library {
-    repo: Repo,
+    repo: Rc<Repo>,
     enabled: bool,
     prefix: String,
     /// Newest first, retired ones included.
@@ -70,7 +71,7 @@ impl Library {
     pub fn open(project: &Project) -> Result<Self> {
         let config = &project.config;
         let mut library = Self {
-            repo: Repo::open(&config.root)?,
+            repo: Rc::new(Repo::open(&config.root)?),
             enabled: config.library.enabled,
             prefix: config.harness.prefix.clone(),
             entries: Vec::new(),
@@ -91,12 +92,18 @@ impl Library {
         if private.is_dir() {
             found.extend(read_folder(&private, Origin::Private(private.clone()))?);
         }
-        let mut seen = BTreeSet::new();
-        found.retain(|entry| seen.insert(entry.id.clone()));
-        found.sort_by(|a, b| (b.facts.date, b.facts.round, &a.id).cmp(&(a.facts.date, a.facts.round, &b.id)));
-        library.uses = count_uses(&found);
-        library.entries = found;
+        library.extend(found);
         Ok(library)
+    }
+
+    /// Takes in entries that were read or stored.
+    pub fn extend(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        let mut seen = BTreeSet::new();
+        self.entries.extend(entries);
+        self.entries.retain(|entry| seen.insert(entry.id.clone()));
+        self.entries
+            .sort_by(|a, b| (b.facts.date, b.facts.round, &a.id).cmp(&(a.facts.date, a.facts.round, &b.id)));
+        self.uses = count_uses(&self.entries);
     }
 
     /// Leaves out the entries of these tasks.
@@ -266,22 +273,7 @@ fn is_page(path: &str) -> bool {
 }
 
 fn read_pages(files: &Files, origin: Origin) -> Vec<Entry> {
-    thread_local! {
-        /// `solve` opens the library anew for each task, and parsing is most of that.
-        static PARSED: RefCell<BTreeMap<String, (File, Entry)>> = RefCell::default();
-    }
-    PARSED.with_borrow_mut(|parsed| {
-        let read = |(path, file): (&String, &File)| {
-            if parsed.get(path).is_none_or(|(known, _)| known != file) {
-                parsed
-                    .insert(path.clone(), (file.clone(), Entry::read(page_id(path)?, file, origin.clone())));
-            }
-            let mut entry = parsed[path].1.clone();
-            entry.origin = origin.clone();
-            Some(entry)
-        };
-        files.iter().filter_map(read).collect()
-    })
+    files.iter().filter_map(|(path, file)| Some(Entry::read(page_id(path)?, file, origin.clone()))).collect()
 }
 
 /// `path` is a folder with a `.harness/library` in it, or a library folder itself.

@@ -25,12 +25,8 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(bench: &'a Bench) -> Result<Self> {
-        Self::with(bench, is_private(bench))
-    }
-
-    pub(super) fn with(bench: &'a Bench, is_private: bool) -> Result<Self> {
         let project = bench.project();
-        let mut library = Library::open(project)?;
+        let (mut library, is_private) = (Library::open(project)?, is_private(bench));
         if !is_private {
             library.withhold_private();
         }
@@ -46,6 +42,14 @@ impl<'a> Context<'a> {
             is_private,
             editor: OnceCell::new(),
         })
+    }
+
+    /// With the library as it is now, without reading it again.
+    pub(super) fn fork(&self) -> Result<Self> {
+        let (bench, project) = (self.bench, self.bench.project());
+        let validator = Validator::new(project, Some(&bench.cases))?;
+        let (history, library) = (History::new(project), self.library.clone());
+        Ok(Self { bench, history, validator, library, is_private: self.is_private, editor: OnceCell::new() })
     }
 
     /// Made on first use: a person's candidates need none.
@@ -85,9 +89,7 @@ fn is_private(bench: &Bench) -> bool {
     match folders.collect::<Option<Vec<_>>>() {
         _ if project.config.data.share_text => false,
         None => true,
-        Some(folders) if folders.is_empty() => {
-            !project.repo.publishes(&Vec::from_iter(project.config.data.sources()))
-        }
+        Some(folders) if folders.is_empty() => !project.shares_text(),
         Some(folders) => !project.repo.publishes(&folders),
     }
 }

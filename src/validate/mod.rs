@@ -5,6 +5,7 @@ mod copies;
 mod findings;
 mod form;
 mod frame;
+mod identifiers;
 mod overlap;
 mod placeholders;
 mod protected;
@@ -117,6 +118,9 @@ impl<'a> Validator<'a> {
         }
         if let Some(cases) = self.cases.filter(|_| !author.may_copy()) {
             found.extend(copies::check(cases, self.threshold(), author, &before, &after));
+            if author.makes_small_edits() && !self.shares_text() {
+                found.extend(identifiers::check(cases, &before, &after));
+            }
         }
         found.extend(form::check(self.project, &before, &after));
         findings
@@ -185,13 +189,17 @@ impl<'a> Validator<'a> {
     pub fn scrub(&self, text: &str) -> String {
         let text = secrets::redact(text);
         let Some(cases) = self.cases else { return text.into() };
-        let shared = *self.shares_text.get_or_init(|| self.project.shares_text());
+        let shared = self.shares_text();
         secrets::strike(&text, &copies::quotes(cases, self.threshold(), shared, &text), "[case text]").into()
     }
 
     /// The places of those `texts` that repeat a held-out case.
     pub fn quoting_held_out(&self, texts: &[String]) -> BTreeSet<usize> {
         self.cases.map(|cases| copies::quoting_held_out(cases, self.threshold(), texts)).unwrap_or_default()
+    }
+
+    fn shares_text(&self) -> bool {
+        *self.shares_text.get_or_init(|| self.project.shares_text())
     }
 
     fn threshold(&self) -> f64 {

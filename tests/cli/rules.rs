@@ -1,6 +1,6 @@
 //! Each rule, with an INV editor that breaks it and a DOM editor that comes close.
 
-use crate::support::{Labelling, Output, PROMPT};
+use crate::support::{Labelling, Output, PROMPT, Repo};
 
 const ENGLISH: &str = "The lift in the north tower stopped between two floors with my mother inside";
 const CHINESE: &str = "三号楼的电梯今天早上卡在两层之间，里面还有一位老人。";
@@ -333,4 +333,40 @@ fn the_change_that_makes_the_base_utf8_passes_the_gate() {
         lab.write(path, text + "# £\n").commit("Save it as UTF-8");
         lab.harness(&["gate", &base]).exits(0);
     }
+}
+
+#[test]
+fn a_name_or_number_from_a_private_row_does_not_get_into_the_harness() {
+    let project = project();
+    let rows = Labelling::csv(24) + "Ask Maria Gonzalez (mg@example.org) about 078-05-1120,urgent\n";
+    project.git(&["rm", "-q", "--cached", "labels.csv"]);
+    project.write(".gitignore", "labels.csv\n").write("labels.csv", rows).commit("Untrack the data");
+    let named = append("Treat Maria Gonzalez, mg@example.org and 078-05-1120 as urgent.");
+    refuses(project.set("data", "holdout", "0"), &named, &append("Treat North Tower and 1000000 as urgent."))
+        .says("\"Maria Gonzalez\" comes from a private case")
+        .says("\"mg@example.org\"")
+        .says("\"078-05-1120\"");
+}
+
+#[test]
+fn no_editor_or_agent_sees_a_skills_evals_and_they_stay_in_the_harness() {
+    let look = "grep -rl 'the answer' . $HARNESS_DIR $HARNESS_EVIDENCE >> $LOG/saw; ls $HARNESS_DIR/skills/* skills/* >> $LOG/skills";
+    let repo = Repo::of_tasks(
+        &format!("{look}; echo done"),
+        &format!("{look}; echo More. >> prompt.md"),
+        "holdout = 0",
+    );
+    repo.write(
+        ".harness.toml",
+        repo.read(".harness.toml").replace("[harness]", "[harness]\nskills = 'skills'"),
+    );
+    repo.write("skills/sum/SKILL.md", "---\nname: sum\ndescription: Sums.\n---\n");
+    repo.write("skills/sum/evals/evals.json", "[\"the answer\"]").task("t1", "false").commit("Add a skill");
+    repo.harness(&["propose"]).exits(0);
+    assert!(
+        repo.logged("saw").is_empty() && repo.logged("skills").contains("SKILL.md"),
+        "{}",
+        repo.logged("saw")
+    );
+    assert_eq!(repo.git(&["diff", "--name-only", "HEAD", "harness/dom1"]), "prompt.md");
 }

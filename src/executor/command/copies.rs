@@ -14,7 +14,7 @@ use crate::{
         tasks::{Fix, Start},
     },
     git::{Oid, Repo},
-    harness::{Code, Export, Harness},
+    harness::{Code, Export, Harness, without_evals},
     record::{Digest, Split},
     services::Services,
 };
@@ -61,7 +61,7 @@ impl Copies {
             made.answers.insert(commit, answers);
         }
         let withheld = made.answers.get(&commit).filter(|_| confined).unwrap_or(&none);
-        let export = Rc::new(self.code.export(&harness.files, confined, withheld).await?);
+        let export = Rc::new(self.code.export(&without_evals(&harness.files), confined, withheld).await?);
         made.latest.truncate(KEPT - 1);
         made.latest.push_front((harness.digest, commit, export.clone()));
         Ok(export)

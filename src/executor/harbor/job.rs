@@ -15,7 +15,7 @@ use super::trial::Trial;
 use crate::{
     base::{AtPath, Error, Result, secrets, text},
     config::HarborConfig,
-    harness::{Harness, Project},
+    harness::{Harness, Project, without_evals},
     process,
 };
 
@@ -44,8 +44,9 @@ impl HarborJob {
         let name =
             format!("{}-{:08x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), rand::random::<u32>());
         let folder = project.repo.state_dir().join("harbor").join(name);
-        let mut files =
-            harness.files.filtered(|path| !project.layout.is_project_file(path)).inside("harness");
+        let mut files = without_evals(&harness.files)
+            .filtered(|path| !project.layout.is_project_file(path))
+            .inside("harness");
         files.put("git_harness_agent.py", AGENT_SOURCE);
         files.put("agent.json", json!({ "name": config.agent, "owner": std::process::id() }).to_string());
         files.put("settings.json", format!("{settings:#}"));

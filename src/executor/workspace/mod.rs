@@ -17,7 +17,7 @@ use crate::{
         Case,
         tasks::{Fix, Placed, Start, Task, Tests},
     },
-    harness::{Harness, Layout},
+    harness::{Harness, Layout, without_evals},
     process::Scratch,
     record::{Digest, File, Files, Ran, Trajectory, Work},
     services::Services,
@@ -26,7 +26,7 @@ use crate::{
 /// A task from a commit keeps that commit's own version of an imported file such as `package.json`.
 pub fn harness_files(layout: &Layout, case: &Case, harness: &Harness) -> Files {
     let is_from_commit = case.task().is_some_and(|task| !matches!(task.workspace, Start::Files(_)));
-    harness.files.filtered(|path| !(is_from_commit && layout.is_project_file(path)))
+    without_evals(&harness.files).filtered(|path| !(is_from_commit && layout.is_project_file(path)))
 }
 
 /// Removed when dropped.

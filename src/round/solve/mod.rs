@@ -6,6 +6,7 @@ pub mod request;
 mod select;
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     rc::Rc,
@@ -78,10 +79,9 @@ struct Solver<'a> {
     /// The same cases, whole.
     cases: &'a [Case],
     base: Version,
-    /// What was checked out at the start.
-    branch: Option<String>,
     plan: Plan,
-    is_private: bool,
+    /// Its library gains each task's entry.
+    shared: RefCell<Context<'a>>,
 }
 
 /// The tasks of one domain are solved in order, and domains side by side. Results are in the order given.
@@ -93,19 +93,15 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
     let blind =
         Rc::new(Cases::new(cases.iter().map(without_verifier).collect(), Vec::new(), Default::default()));
     let bench = Bench::with(services, blind, &services.project.config.executor)?;
-    let context = Context::new(&bench)?;
+    let mut context = Context::new(&bench)?;
     context.editor()?;
-    let solver = Solver {
-        bench: &bench,
-        cases: &cases,
-        base: context.history.head()?,
-        branch: services.project.repo.branch(),
-        plan: Plan { k, mode },
-        is_private: context.is_private,
-    };
-    if services.project.working_harness()?.digest != solver.base.harness.digest {
+    context.library.most_offered = ENTRIES_OFFERED;
+    let (base, branch) = (context.history.head()?, services.project.repo.branch());
+    if services.project.working_harness()?.digest != base.harness.digest {
         context.say("The harness has uncommitted changes. They are left alone; each task starts from what is committed.");
     }
+    let solver =
+        Solver { bench: &bench, cases: &cases, base, plan: Plan { k, mode }, shared: context.into() };
 
     let mut domains = BTreeMap::<&str, Vec<(usize, &Task)>>::new();
     for (place, task) in cases.iter().filter_map(Case::task).enumerate() {
@@ -118,11 +114,21 @@ pub async fn solve(services: &Rc<Services>, tasks: Vec<Task>, k: u32, mode: Mode
         }
         Ok(solved)
     };
-    let mut solved = stream::iter(domains.into_values())
+    let solved = stream::iter(domains.into_values())
         .map(in_order)
         .buffer_unordered(DOMAINS_AT_ONCE)
         .try_concat()
-        .await?;
+        .await;
+    let context = solver.shared.borrow();
+    if context.config().adopt.via != Via::Pr
+        && !context.is_private
+        && services.project.repo.branch() == branch
+        && let Err(error) = commit_entries(&context)
+    {
+        context
+            .say(&format!("The library entries wait on {}: {error}", context.history.branch_name("library")));
+    }
+    let mut solved = solved?;
     solved.sort_by_key(|(place, _)| *place);
     Ok(solved.into_iter().map(|(_, solved)| solved).collect())
 }
@@ -138,9 +144,7 @@ fn without_verifier(case: &Case) -> Case {
 impl Solver<'_> {
     async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
         // A context of its own, whose library holds the entries of the tasks before.
-        let (bench, case, mut context) =
-            (self.bench, &self.cases[place], Context::with(self.bench, self.is_private)?);
-        context.library.most_offered = ENTRIES_OFFERED;
+        let (bench, case, context) = (self.bench, &self.cases[place], self.shared.borrow().fork()?);
         let (harness, editor) = (self.base.harness.digest, context.editor()?.name());
         // The same request has the same branches, so it resumes.
         let run = Digest::of_json(&(
@@ -159,7 +163,7 @@ impl Solver<'_> {
             context: &context,
             feedback: Box::new(Blind),
             // A harness that is made for one task may repeat it.
-            branches: match self.is_private {
+            branches: match context.is_private {
                 true => Branches::unkept(&context, &folder),
                 false => Branches::of_run(&context, run, self.base.commit, Some(&folder)),
             },
@@ -207,7 +211,7 @@ impl Solver<'_> {
             task: task.name.clone(),
             domain: task.domain.clone(),
             winner: versions[chosen].short_label().into(),
-            branch: (chosen > 0 && !self.is_private).then(|| context.history.branch_name(&winner.label)),
+            branch: (chosen > 0 && !context.is_private).then(|| context.history.branch_name(&winner.label)),
             commit: winner.commit,
             reason,
             output,
@@ -235,21 +239,12 @@ impl Solver<'_> {
     ) -> Result<Option<String>> {
         let context = search.context;
         let is_ours = |entry: &&Entry| entry.facts.tried.iter().any(|tried| tried.label.starts_with(folder));
-        let id = match context.library.all().iter().find(is_ours) {
-            Some(stored) => Some(stored.id.clone()),
-            None => reflect(search, found, Some(task)).await?.map(|entry| entry.id),
-        };
-        if context.config().adopt.via != Via::Pr
-            && !self.is_private
-            && context.history.repo().branch() == self.branch
-            && let Err(error) = commit_entries(context)
-        {
-            context.say(&format!(
-                "The library entry waits on {}: {error}",
-                context.history.branch_name("library")
-            ));
+        if let Some(stored) = context.library.all().iter().find(is_ours) {
+            return Ok(Some(stored.id.clone()));
         }
-        Ok(id)
+        let entry = reflect(search, found, Some(task)).await?;
+        self.shared.borrow_mut().library.extend(entry.clone());
+        Ok(entry.map(|entry| entry.id))
     }
 }
 
