@@ -113,7 +113,8 @@ impl Executor {
 
 /// Versions are read from git's objects and written to them, where such a file is a pointer or ciphertext.
 fn require_unfiltered(project: &Project) -> Result<()> {
-    match project.repo.filtered(project.working_harness()?.files.keys())? {
+    let files = project.working_harness()?.files;
+    match project.repo.filtered(files.keys().map(String::as_str).chain(project.layout.hosts.paths()))? {
         None => Ok(()),
         Some((path, filter)) => Err(Error::input(format!(
             "{path} is stored through the git filter `{filter}`, so git does not hold its content"

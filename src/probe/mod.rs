@@ -118,7 +118,9 @@ impl Bench {
         cases: &[usize],
         reference: Option<Reference<'_>>,
     ) -> Result<Probe> {
-        let turn = self.turns.borrow_mut().entry(harness.digest).or_default().clone();
+        // `solve` probes one harness on single tasks, side by side.
+        let queue = if let [only] = cases { harness.digest.with(only.to_le_bytes()) } else { harness.digest };
+        let turn = self.turns.borrow_mut().entry(queue).or_default().clone();
         let _turn = turn.lock().await;
         let caller = self.caller();
         let known = caller.recall(harness, cases);

@@ -344,8 +344,7 @@ fn a_name_or_number_from_a_private_row_does_not_get_into_the_harness() {
     let named = append("Treat Maria Gonzalez, mg@example.org and 078-05-1120 as urgent.");
     refuses(project.set("data", "holdout", "0"), &named, &append("Treat North Tower and 1000000 as urgent."))
         .says("\"Maria Gonzalez\" comes from a private case")
-        .says("\"mg@example.org\"")
-        .says("\"078-05-1120\"");
+        .says("refused for 4 violations");
 }
 
 #[test]

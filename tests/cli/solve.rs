@@ -111,7 +111,7 @@ fn a_domain_learns_in_order_while_others_run_beside_it() {
     assert_eq!([&solved[0]["domain"], &solved[2]["domain"], &solved[2]["task"]], ["a", "b", "b/t3"]);
     assert!(solved[1]["used"].as_array().unwrap().contains(&solved[0]["entry"]), "{solved:#}");
     assert!(solved.as_array().unwrap().iter().all(|solved| solved["score"] == 1.0));
-    assert_eq!(repo.logged("runs").lines().count(), 12, "{solved:#}");
+    assert_eq!(repo.logged("runs").lines().count(), 12);
 }
 
 #[test]
