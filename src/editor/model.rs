@@ -75,6 +75,13 @@ impl ModelEditor {
                 finished => return Ok(ended(finished?, &files)),
             }
         }
+        if edits {
+            let why = if self.model.refuses_tools() { "takes no tools" } else { "called no tool" };
+            self.services.progress.note(&format!(
+                "The editor {} {why}, so it is asked for its edits as JSON. It cannot search the evidence.",
+                self.model.name()
+            ));
+        }
         let paths: Vec<&str> = job.files.keys().map(String::as_str).collect();
         let patches =
             |schema| Patches { files: &files, edits, opening, schema, progress: RefCell::default() };

@@ -145,7 +145,6 @@ impl Meter {
     }
 
     /// The budget covers `run` from now on, with all that its earlier commands and this one have spent.
-    #[allow(dead_code)]
     pub fn open_run(&self, run: Digest) -> Result<()> {
         let state = &mut *self.0.state.borrow_mut();
         if state.ledger.open_run(run)? {
@@ -181,7 +180,6 @@ impl Meter {
     }
 
     /// How many more calls the budget allows `account`, at the mean cost of its calls so far.
-    #[allow(dead_code)]
     pub fn affordable(&self, account: Account) -> Option<u64> {
         self.left().calls_of(&self.mean(account).unwrap_or_default())
     }

@@ -71,6 +71,18 @@ impl Usage {
         sum(self.input, self.output)
     }
 
+    /// What is left without `part`.
+    pub fn less(&self, part: &Self) -> Self {
+        let less = |whole: Option<u64>, part: Option<u64>| Some(whole?.saturating_sub(part.unwrap_or(0)));
+        Self {
+            input: less(self.input, part.input),
+            cached: less(self.cached, part.cached),
+            written: less(self.written, part.written),
+            output: less(self.output, part.output),
+            usd: self.usd.map(|usd| (usd - part.usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
     /// An even share for each of `calls`, which are at least one.
     pub fn per(&self, calls: u64) -> Self {
         let [input, cached, written, output] =

@@ -22,12 +22,14 @@ pub fn power(power: &Power) -> Vec<String> {
 
 pub fn cost(estimates: &[Estimate]) -> String {
     let mut table = Table::new(["role", "calls", "tokens", "cost"]);
-    for Estimate { role, calls, tokens, usd } in estimates {
+    let range = |low: String, high: String| if low == high { low } else { format!("{low} to {high}") };
+    let tokens = |tokens: Option<u64>| tokens.map_or("unknown".into(), thousands);
+    for Estimate { role, low, high, .. } in estimates {
         table.row([
             role.name().into(),
-            thousands(*calls),
-            tokens.map_or("unknown".into(), thousands),
-            run::money(*usd),
+            range(thousands(low.calls), thousands(high.calls)),
+            range(tokens(low.tokens), tokens(high.tokens)),
+            range(run::money(low.usd), run::money(high.usd)),
         ]);
     }
     format!("{table}\nA rough estimate of one run, if every editor gives a candidate.")

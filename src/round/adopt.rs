@@ -35,6 +35,8 @@ pub async fn conclude(
 ) -> Result<()> {
     let (history, repo, policy) = (&context.history, context.history.repo(), Policy::of(context.config()));
     let needs_approval = validity::require(context, winner).await?;
+    let open = history.notes()?.open_runs().into_iter().find(|open| Some(open.start.run) == run);
+    open.map_or(Ok(()), |open| super::spending::charge_to(context, open.base, &open.start))?;
     let branch = repo.branch();
     let (verdict, reason, harness, adoption) = loop {
         let head = history.version("base", repo.head()?)?;

@@ -1,109 +1,212 @@
-//! What a run would spend, worked out before any call.
+//! What a run would spend, worked out before any call. It counts what the meter counts: the calls that the cache
+//! cannot answer, by role.
 
 use serde::Serialize;
 
-use super::Options;
+use super::{Options, plan::Plan};
 use crate::{
     base::text::estimate_tokens,
     config::{Compose, Runner},
     harness::Harness,
     history::{Mode, Part},
-    model::Account,
+    model::{Account, Pricing},
     probe::{BATCH, Bench, Screen},
     proof::Partition,
     record::Usage,
 };
 
 /// Guesses, where no earlier call says better.
-const USUAL_STEPS: u32 = 3;
-const REPLY_TOKENS: u64 = 100;
-const EDITOR_TURNS: u64 = 4;
-const EDITOR_REPLY_TOKENS: u64 = 2000;
 const MISSION_TOKENS: u64 = 1000;
 const FAILING_SHARE: f64 = 0.2;
 const SAMPLE: usize = 200;
+/// Providers cache no shorter prefix.
+const CACHEABLE_TOKENS: u64 = 1024;
 
-/// Retries are not counted. `None` is unknown.
-#[derive(Serialize)]
-pub struct Estimate {
-    pub role: Account,
+/// One way that a run can go.
+struct Course {
+    /// Of a search that ends when it gains no more.
+    steps: usize,
+    /// The cases that such a step meets, and the most that a candidate is tried on.
+    batch: usize,
+    tried: usize,
+    /// The gate stops after so many cases.
+    judged: usize,
+    /// For each mission.
+    editor_turns: u64,
+    /// The real input, as a share of our count of its tokens.
+    input_share: f64,
+    reply_tokens: u64,
+    is_prefix_cached: bool,
+}
+
+/// The least that a search shrinks to under a budget.
+const LEAST: Course = Course { steps: 1, batch: 40, tried: 25, judged: 20, ..SHORT };
+const SHORT: Course = Course {
+    steps: 2,
+    batch: BATCH,
+    tried: 40,
+    judged: 100,
+    editor_turns: 2,
+    input_share: 0.6,
+    reply_tokens: 10,
+    is_prefix_cached: true,
+};
+const USUAL: Course = Course {
+    steps: 3,
+    tried: 150,
+    judged: usize::MAX,
+    editor_turns: 4,
+    input_share: 1.0,
+    reply_tokens: 100,
+    ..SHORT
+};
+const LONG: Course = Course {
+    steps: 4,
+    editor_turns: 8,
+    input_share: 1.3,
+    reply_tokens: 500,
+    is_prefix_cached: false,
+    ..USUAL
+};
+
+/// `None` is unknown.
+#[derive(Clone, Copy, Serialize)]
+pub struct Amount {
     pub calls: u64,
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
 }
 
-impl Estimate {
-    fn new(role: Account, calls: u64, each: Option<Usage>, runner: &Runner) -> Self {
-        let usd = each.and_then(|each| runner.price.and_then(|price| price.cost(&each)).or(each.usd));
-        Self {
-            role,
-            calls,
-            tokens: each.and_then(|each| each.tokens()).map(|tokens| tokens * calls),
-            usd: usd.map(|usd| usd * calls as f64),
-        }
+#[derive(Serialize)]
+pub struct Estimate {
+    pub role: Account,
+    #[serde(flatten)]
+    pub usual: Amount,
+    pub low: Amount,
+    pub high: Amount,
+}
+
+/// One role's part in a run.
+pub(super) struct Calls {
+    pub role: Account,
+    pub count: u64,
+    pub each: Usage,
+}
+
+impl Calls {
+    fn amount(&self, calls: u64) -> Amount {
+        let tokens = self.each.tokens().map(|tokens| tokens * calls);
+        Amount { calls, tokens, usd: self.each.usd.map(|usd| usd * calls as f64) }
     }
 }
 
-/// Assumes that every editor gives a candidate, that every composer is called, and that the gate needs all its cases.
+/// Assumes that every editor gives a candidate, and that no call has to be retried.
 pub fn estimate(bench: &Bench, harness: &Harness, partition: &Partition, options: &Options) -> Vec<Estimate> {
-    let config = &bench.project().config;
     let folds = partition.folds_wanted(bench).filter(|_| options.from.is_none());
-    let all = bench.part(Part::All);
-    let (train, judges) = match folds {
-        Some(_) => (all.clone(), all.len()),
-        None => (
-            partition.train.clone(),
-            Some(partition.judges.len()).filter(|&judges| judges > 0).unwrap_or(all.len()),
-        ),
-    };
-    let (plan, screen) = (options.plan(), Screen::new(bench, &train, options.full));
-    let steps = if plan.mode == Mode::Stepwise { USUAL_STEPS } else { plan.most_steps() } as usize;
-    let per_round =
-        if config.round.divided { 2 } else { 1 } + usize::from(config.round.compose != Compose::Off);
-    let met = if plan.mode == Mode::Stepwise && !screen.is_full() {
-        train.len().min(steps * BATCH)
-    } else {
-        train.len()
-    };
-    let tried = if screen.is_full() { met } else { met.min(BATCH) / 2 };
-    // Together, the folds search one set fewer than there are folds.
-    let (searches, versions) = (folds.unwrap_or(1) as usize, steps * plan.width() as usize * per_round);
-    let base = bench.caller().uncached(harness, &screen.cases()[..met]) as u64;
-    let calls = base + (searches * versions * tried + 2 * judges) as u64 * u64::from(bench.repeats());
-
-    let sample = &train[..train.len().min(SAMPLE)];
-    let input = sample.iter().map(|&case| estimate_tokens(&bench.cases.all[case].text())).sum::<u64>()
-        / sample.len().max(1) as u64;
-    let prompt = estimate_tokens(&bench.project().layout.always_on(&harness.files));
-    let usage = |input, output| Usage { input: Some(input), output: Some(output), ..Usage::default() };
-    let earlier = sample.iter().filter_map(|&case| bench.executor.cached(harness, &bench.cases.all[case], 0));
-    let each = mean(earlier.map(|attempt| attempt.usage))
-        .or(config.executor.is_plain_model().then(|| usage(prompt + input, REPLY_TOKENS)));
-    let mut estimates = vec![Estimate::new(Account::Executor, calls, each, &config.executor)];
-
-    let evidence = ((train.len() as f64 * FAILING_SHARE) as u64 * (input + REPLY_TOKENS))
-        .min(config.round.evidence_chars as u64 / 3);
-    let is_model = config.editor.is_plain_model();
-    let jobs =
-        (versions * folds.map_or(1, |folds| folds as usize + 1)) as u64 + u64::from(config.library.enabled);
-    let each = is_model.then(|| usage(MISSION_TOKENS + prompt + evidence, EDITOR_REPLY_TOKENS));
-    estimates.push(Estimate::new(
-        Account::Editor,
-        jobs * if is_model { EDITOR_TURNS } else { 1 },
-        each,
-        &config.editor,
-    ));
-
-    if bench.scorer.is_preference() || config.score.rubrics().next().is_some() {
-        let judge = if config.score.judge.is_set() { &config.score.judge } else { &config.editor };
-        // A preference is asked in both orders, over deliverables of a size that is not known yet.
-        let (calls, each) = match bench.scorer.is_preference() {
-            true => (2 * (calls - base), None),
-            false => (calls, Some(usage(MISSION_TOKENS + input + REPLY_TOKENS, REPLY_TOKENS))),
+    let [short, usual, long] = [SHORT, USUAL, LONG]
+        .map(|course| course.calls(bench, harness, partition, folds, options.plan(), options.full));
+    let left = bench.services.models.meter.left();
+    let estimate = |((short, usual), long): ((Calls, Calls), Calls)| {
+        let within = |calls: &Calls, share: f64| {
+            let most = left.calls_of(&calls.each).map_or(u64::MAX, |most| (most as f64 * share) as u64);
+            calls.amount(calls.count.min(most))
         };
-        estimates.push(Estimate::new(Account::Judge, calls, each, judge));
+        // A search ends when the budget cannot pay for a whole step, which may leave half of it.
+        Estimate {
+            role: usual.role,
+            low: within(&short, 0.5),
+            usual: within(&usual, 1.0),
+            high: within(&long, 1.0),
+        }
+    };
+    short.into_iter().zip(usual).zip(long).map(estimate).collect()
+}
+
+/// The calls of the shortest run that has a candidate to judge.
+pub(super) fn least(
+    bench: &Bench,
+    harness: &Harness,
+    partition: &Partition,
+    folds: Option<u32>,
+    plan: Plan,
+    full: bool,
+) -> Vec<Calls> {
+    LEAST.calls(bench, harness, partition, folds, plan, full)
+}
+
+impl Course {
+    fn calls(
+        &self,
+        bench: &Bench,
+        harness: &Harness,
+        partition: &Partition,
+        folds: Option<u32>,
+        plan: Plan,
+        full: bool,
+    ) -> Vec<Calls> {
+        let (config, all) = (&bench.project().config, bench.part(Part::All));
+        let train = if folds.is_some() { &all } else { &partition.train };
+        let judges = if folds.is_some() || partition.judges.is_empty() { &all } else { &partition.judges };
+        let screen = Screen::new(bench, train, full);
+        let is_stepwise = plan.mode == Mode::Stepwise;
+        let steps = match plan.mode {
+            Mode::Stepwise => self.steps,
+            _ if self.steps < USUAL.steps => self.steps.min(plan.most_steps() as usize),
+            _ => plan.most_steps() as usize,
+        };
+        let per_step =
+            if config.round.divided { 2 } else { 1 } + usize::from(config.round.compose != Compose::Off);
+        let met =
+            if is_stepwise && !screen.is_full() { train.len().min(steps * self.batch) } else { train.len() };
+        let tried = if screen.is_full() { met } else { met.min(self.tried) };
+        // Together, the folds search one set fewer than there are folds.
+        let (searches, versions) = (folds.unwrap_or(1) as usize, steps * plan.width() as usize * per_step);
+        let base = bench.caller().uncached(harness, &screen.cases()[..met]) as u64;
+        let runs = searches * versions * tried + 2 * judges.len().min(self.judged);
+        let count = base + runs as u64 * u64::from(bench.repeats());
+
+        let sample = &train[..train.len().min(SAMPLE)];
+        let case = sample.iter().map(|&case| estimate_tokens(&bench.cases.all[case].text())).sum::<u64>()
+            / sample.len().max(1) as u64;
+        let prompt = estimate_tokens(&bench.project().layout.always_on(&harness.files));
+        let earlier =
+            sample.iter().filter_map(|&case| bench.executor.cached(harness, &bench.cases.all[case], 0));
+        let each = mean(earlier.map(|attempt| attempt.usage))
+            .unwrap_or_else(|| self.guess(&config.executor, prompt, case, self.reply_tokens));
+        let mut calls = vec![Calls { role: Account::Executor, count, each }];
+
+        let evidence = ((train.len() as f64 * FAILING_SHARE) as u64 * (case + self.reply_tokens))
+            .min(config.round.evidence_chars as u64 / 3);
+        let missions =
+            versions * folds.map_or(1, |folds| folds as usize + 1) + usize::from(config.library.enabled);
+        calls.push(Calls {
+            role: Account::Editor,
+            count: missions as u64 * if config.editor.is_plain_model() { self.editor_turns } else { 1 },
+            each: self.guess(&config.editor, 0, MISSION_TOKENS + prompt + evidence, 20 * self.reply_tokens),
+        });
+
+        let judge = if config.score.judge.is_set() { &config.score.judge } else { &config.editor };
+        let rubrics = config.score.rubrics().count() as u64;
+        if bench.scorer.is_preference() {
+            // It is asked in both orders, over deliverables of a size that is not known yet.
+            calls.push(Calls { role: Account::Judge, count: 2 * (count - base), each: Usage::default() });
+        } else if rubrics > 0 {
+            let each = self.guess(judge, 0, MISSION_TOKENS + case + self.reply_tokens, self.reply_tokens);
+            calls.push(Calls { role: Account::Judge, count: count * rubrics, each });
+        }
+        calls
     }
-    estimates
+
+    /// For a call that starts with `shared` tokens, and has `own` more. Nothing is known of an agent or a command.
+    fn guess(&self, runner: &Runner, shared: u64, own: u64, output: u64) -> Usage {
+        if !runner.is_plain_model() {
+            return Usage::default();
+        }
+        let [shared, own] = [shared, own].map(|tokens| (tokens as f64 * self.input_share) as u64);
+        let cached = Some(shared).filter(|&shared| self.is_prefix_cached && shared >= CACHEABLE_TOKENS);
+        let usage = Usage { input: Some(shared + own), cached, output: Some(output), ..Usage::default() };
+        Usage { usd: Pricing::of(runner).cost(&usage, None, runner.tier), ..usage }
+    }
 }
 
 fn mean(usages: impl Iterator<Item = Usage>) -> Option<Usage> {

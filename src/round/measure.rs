@@ -4,7 +4,7 @@ use super::{Context, validity};
 use crate::{
     base::{Error, Result},
     git::Oid,
-    history::{Measurement, Part, Version},
+    history::{Measurement, Part, Version, runs},
     probe::{self, Probe, Reference},
 };
 
@@ -43,6 +43,9 @@ pub async fn measure(
     });
     if let Some(candidate) = candidate {
         validity::require(context, candidate).await?;
+        if let Some(run) = runs::of_candidate(history, candidate)?.filter(|run| run.decision.is_none()) {
+            bench.services.models.meter.open_run(run.start.run)?;
+        }
     }
     let label = candidate.filter(|_| name.is_some()).map(|candidate| candidate.label.as_str());
     // A judge's preference is always over something.

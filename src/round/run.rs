@@ -7,7 +7,7 @@ use futures_util::future::{try_join, try_join_all};
 use super::{
     Consent, Context, Options, adopt,
     branches::Branches,
-    evidence,
+    estimate, evidence,
     feedback::Scores,
     gate::{self, Fold, Question},
     mission,
@@ -79,7 +79,7 @@ impl<'a> Run<'a> {
             Some(open) => (history.version("base", open.base)?, open.start),
             None => (head.clone(), new_start(context, &head, &options, &partition).await?),
         };
-        bench.services.models.meter.open_run(start.run)?;
+        spending::charge_to(context, base.commit, &start)?;
         let _spending = SpendRecorder { context, base: base.commit, start: start.clone() };
         context.say(&format!("Round {}, from {}", start.round, base.commit.short()));
         let (cases, reserve) = match start.folds {
@@ -94,10 +94,17 @@ impl<'a> Run<'a> {
             None => {
                 partition.require_training()?;
                 partition.remark().iter().for_each(|remark| context.say(remark));
-                (partition.train, spending::gate_reserve(bench, partition.judges.len()))
+                (partition.train.clone(), spending::gate_reserve(bench, partition.judges.len()))
             }
         };
         let screen = Screen::new(bench, &cases, options.full);
+        if bench.services.models.meter.spent_on_run().is_empty() && options.driver != Driver::Person {
+            let plan = Plan::of(&start);
+            let least = estimate::least(bench, &base.harness, &partition, start.folds, plan, options.full);
+            // The run stays open with its options, for when the budget has been raised.
+            spending::require_enough(bench, &least)
+                .or_else(|short| history.note(base.commit, &start).and(Err(short)))?;
+        }
         if bench.cases.all[cases[0]].task().is_none() {
             bench.caller().smoke_test(&base.harness, screen.cases()).await?;
         }

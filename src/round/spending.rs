@@ -1,10 +1,11 @@
 //! What a run may spend, and what a command of it has spent.
 
-use super::Context;
+use super::{Context, estimate::Calls};
 use crate::{
+    base::{Error, Result},
     git::Oid,
     history::{Decision, RunStart, Spend},
-    model::Account,
+    model::{Account, Spent},
     probe::Bench,
 };
 
@@ -22,6 +23,42 @@ pub fn allowance(bench: &Bench) -> Option<u64> {
 pub fn gate_reserve(bench: &Bench, judges: usize) -> u64 {
     let whole = 2 * judges as u64 * u64::from(bench.repeats());
     allowance(bench).map_or(0, |calls| whole.min((calls as f64 * GATE_SHARE) as u64))
+}
+
+/// Fails unless the budget pays for `least`.
+pub fn require_enough(bench: &Bench, least: &[Calls]) -> Result<()> {
+    let left = bench.services.models.meter.left();
+    let sum =
+        |each: fn(&Calls) -> f64| least.iter().map(|calls| calls.count as f64 * each(calls)).sum::<f64>();
+    let limits = [
+        ("calls", left.calls.map(|left| left as f64), sum(|_| 1.0)),
+        ("tokens", left.tokens.map(|left| left as f64), sum(|calls| calls.each.tokens().unwrap_or(0) as f64)),
+        ("usd", left.usd, (sum(|calls| calls.each.usd.unwrap_or(0.0)) * 1e4).floor() / 1e4),
+    ];
+    match limits.into_iter().find(|&(_, left, needed)| left.is_some_and(|left| left < needed)) {
+        Some((key, Some(left), needed)) => Err(Error::stopped(format!(
+            "[budget] {key} = {left} cannot reach a verdict: the shortest run takes about {needed}. Nothing was spent"
+        ))
+        .hint("raise it, and run the same command again; `git harness run --dry-run` shows what a whole run takes")),
+        _ => Ok(()),
+    }
+}
+
+/// Counts what this command spends to the run. Also notes what earlier commands spent on it and did not note, as
+/// after `kill -9`.
+pub fn charge_to(context: &Context, base: Oid, start: &RunStart) -> Result<()> {
+    let (meter, &RunStart { run, round, .. }) = (&context.bench.services.models.meter, start);
+    meter.open_run(run)?;
+    let mut spent = meter.spent_on_run();
+    let noted: Vec<_> =
+        context.history.notes()?.of_run::<Spend>(run).map(|noted| noted.record.spent).collect();
+    for (account, counted) in noted.into_iter().chain([meter.spent()]).flatten() {
+        spent.entry(account).and_modify(|Spent { calls, usage }| {
+            (*calls, *usage) = (calls.saturating_sub(counted.calls), usage.less(&counted.usage));
+        });
+    }
+    spent.retain(|_, spent| spent.calls > 0 || spent.usage.tokens() > Some(0));
+    if spent.is_empty() { Ok(()) } else { context.history.note(base, &Spend { run, round, spent }) }
 }
 
 /// Notes what this command has spent if it ends, or is stopped, before the run's verdict.

@@ -1,6 +1,7 @@
 //! Protocols, keys, faults and limits, as a probe meets them.
 
 mod batches;
+mod budget;
 mod providers;
 
 use std::{

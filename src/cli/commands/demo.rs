@@ -37,7 +37,7 @@ pub struct Args {
     /// Show `solve` on two small tasks for an agent, instead of a round on labels
     #[arg(long)]
     agent: bool,
-    /// Use a real model, such as openai/gpt-5-mini, instead of the stand-in
+    /// Use a real model, such as openai/gpt-6-luna, instead of the stand-in
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Option<String>,
     /// Another endpoint for that model

@@ -303,3 +303,15 @@ fn a_tier_that_is_not_offered_is_refused_before_any_call() {
     project.harness(PROBE).exits(2).says("[editor] cannot be called at that tier");
     assert!(project.mock.requests().is_empty());
 }
+
+#[test]
+fn both_sides_of_the_gate_go_in_one_job() {
+    let (project, service) = project("openai", Service::default());
+    project.set("data", "holdout", "0.4").write("labels.csv", Labelling::csv(120)).commit("Settings");
+    let run = project.json(&["run", "--k", "1"]);
+    assert_eq!(run["verdict"], "adopted");
+    let service = service.lock().unwrap();
+    let gate = &service.jobs.last().unwrap().rows;
+    let sides: HashSet<_> = gate.iter().map(|(_, request)| request.system()).collect();
+    assert_eq!((sides.len(), Some(gate.len() as u64 / 2)), (2, run["holdout"]["records"].as_u64()));
+}

@@ -456,3 +456,12 @@ fn agent_clis_follow_the_sdks_variables_and_take_an_effort() {
         }
     });
 }
+
+#[test]
+fn an_editor_without_tools_says_so() {
+    let editor = Mock::start(|request| match request.tools().is_empty() {
+        true => Response::text("No change"),
+        false => refusal(400, "tiny does not support tools"),
+    });
+    edited_by("openai/tiny", &editor).harness(&["propose"]).says("takes no tools");
+}
