@@ -179,9 +179,18 @@ impl Meter {
         }
     }
 
-    /// How many more calls the budget allows `account`, at the mean cost of its calls so far.
+    /// How many more calls to plan for `account`, at the mean cost of its calls so far and of grading them.
     pub fn affordable(&self, account: Account) -> Option<u64> {
-        self.left().calls_of(&self.mean(account).unwrap_or_default())
+        /// The rest is for retries, and for calls that cost more than the mean.
+        const PLANNED: f64 = 0.95;
+        let spent = self.spent_on_run();
+        let calls = spent.get(&account).map_or(0, |spent| spent.calls).max(1);
+        let judged =
+            spent.get(&Account::Judge).filter(|_| account == Account::Executor).copied().unwrap_or_default();
+        let (mut each, mut left) = (self.mean(account).unwrap_or_default(), self.left());
+        each += judged.usage.per(calls);
+        left.calls = left.calls.map(|left| left.saturating_mul(calls) / (calls + judged.calls));
+        left.calls_of(&each).map(|calls| (calls as f64 * PLANNED) as u64)
     }
 
     /// How many calls to hand at once to a program that reports their usage only as it answers them.

@@ -15,6 +15,7 @@ use super::{Bench, Probe, Reference, Strata};
 use crate::{
     base::{Result, text},
     harness::{Harness, diff::Edits},
+    model::Account,
 };
 
 /// How many new cases a step meets, and the most failures that it works on.
@@ -34,6 +35,8 @@ pub struct Screen<'a> {
     strata: Rc<Strata>,
     /// Every candidate is run on all that its parent has met.
     full: bool,
+    /// The calls of the budget that samples must leave.
+    reserve: u64,
     by_word: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
@@ -51,7 +54,18 @@ impl<'a> Screen<'a> {
         cases.sort_by_cached_key(|&case| all[case].key.with("screen"));
         let mut cases = strata.in_turn(&cases);
         cases.sort_by_key(|&case| !all[case].must_pass);
-        Self { bench, full: full || cases.len() <= WHOLE, cases, strata, by_word: OnceCell::new() }
+        Self {
+            bench,
+            full: full || cases.len() <= WHOLE,
+            cases,
+            strata,
+            reserve: 0,
+            by_word: OnceCell::new(),
+        }
+    }
+
+    pub fn keeping(self, reserve: u64) -> Self {
+        Self { reserve, ..self }
     }
 
     pub fn cases(&self) -> &[usize] {
@@ -114,7 +128,15 @@ impl<'a> Screen<'a> {
         pools.push(Pool { cases: right, taken: 0, next: AT_LARGE });
         while !pools.is_empty() && probe.own().count() < 3 * BATCH {
             let drawn: BTreeSet<usize> = pools.iter().flat_map(Pool::draw).copied().collect();
-            let new: Vec<usize> = drawn.into_iter().filter(|case| probe.inherited.contains(case)).collect();
+            let mut new: Vec<usize> =
+                drawn.into_iter().filter(|case| probe.inherited.contains(case)).collect();
+            // The other candidates of the step draw on the same budget.
+            let left = bench.services.models.meter.affordable(Account::Executor);
+            let room = left.map(|left| (left.saturating_sub(self.reserve) / 3) as usize);
+            if let Some(room) = room.filter(|&room| bench.caller().uncached(harness, &new) > room) {
+                new.truncate(room / bench.repeats() as usize);
+                pools.clear();
+            }
             probe.add(bench.probe(&format!("{name}, right cases"), harness, &new, base).await?);
             pools.retain_mut(|pool| {
                 pool.grow_if(|case| probe.outcomes.get(case).is_some_and(|own| !own.is_right()))

@@ -19,6 +19,7 @@ use crate::{
 const MISSION_TOKENS: u64 = 1000;
 const FAILING_SHARE: f64 = 0.2;
 const SAMPLE: usize = 200;
+const SMALL_SET: usize = 200;
 /// Providers cache no shorter prefix.
 const CACHEABLE_TOKENS: u64 = 1024;
 
@@ -29,31 +30,39 @@ struct Course {
     /// The cases that such a step meets, and the most that a candidate is tried on.
     batch: usize,
     tried: usize,
+    /// The versions of a step that are not made: an editor rests, or nothing is left to compose.
+    unmade: usize,
     /// The gate stops after so many cases.
     judged: usize,
+    /// It runs a small set this often, to see through noise.
+    passes: usize,
     /// For each mission.
     editor_turns: u64,
     /// The real input, as a share of our count of its tokens.
     input_share: f64,
     reply_tokens: u64,
-    is_prefix_cached: bool,
+    /// Of a long shared prompt, the share that the provider reads from its cache.
+    cached_share: f64,
 }
 
 /// The least that a search shrinks to under a budget.
-const LEAST: Course = Course { steps: 1, batch: 40, tried: 25, judged: 20, ..SHORT };
+const LEAST: Course = Course { steps: 1, batch: 40, tried: 25, unmade: 0, judged: 20, ..SHORT };
 const SHORT: Course = Course {
     steps: 2,
     batch: BATCH,
     tried: 40,
+    unmade: 1,
     judged: 100,
+    passes: 1,
     editor_turns: 2,
-    input_share: 0.6,
+    input_share: 0.75,
     reply_tokens: 10,
-    is_prefix_cached: true,
+    cached_share: 1.0,
 };
 const USUAL: Course = Course {
     steps: 3,
-    tried: 150,
+    tried: 80,
+    unmade: 0,
     judged: usize::MAX,
     editor_turns: 4,
     input_share: 1.0,
@@ -62,10 +71,12 @@ const USUAL: Course = Course {
 };
 const LONG: Course = Course {
     steps: 4,
+    tried: 100,
+    passes: 2,
     editor_turns: 8,
     input_share: 1.3,
-    reply_tokens: 500,
-    is_prefix_cached: false,
+    reply_tokens: 300,
+    cached_share: 0.85,
     ..USUAL
 };
 
@@ -103,9 +114,12 @@ impl Calls {
 /// Assumes that every editor gives a candidate, and that no call has to be retried.
 pub fn estimate(bench: &Bench, harness: &Harness, partition: &Partition, options: &Options) -> Vec<Estimate> {
     let folds = partition.folds_wanted(bench).filter(|_| options.from.is_none());
-    let [short, usual, long] = [SHORT, USUAL, LONG]
-        .map(|course| course.calls(bench, harness, partition, folds, options.plan(), options.full));
+    let calls = |course: Course| course.calls(bench, harness, partition, folds, options.plan(), options.full);
+    let (usual, long) = (calls(USUAL), calls(LONG));
     let left = bench.services.models.meter.left();
+    let is_short = left.calls_of(&usual[0].each).is_some_and(|most| most < usual[0].count);
+    // With little to spend, one step may be all.
+    let short = calls(Course { steps: if is_short { 1 } else { SHORT.steps }, ..SHORT });
     let estimate = |((short, usual), long): ((Calls, Calls), Calls)| {
         let within = |calls: &Calls, share: f64| {
             let most = left.calls_of(&calls.each).map_or(u64::MAX, |most| (most as f64 * share) as u64);
@@ -160,9 +174,11 @@ impl Course {
             if is_stepwise && !screen.is_full() { train.len().min(steps * self.batch) } else { train.len() };
         let tried = if screen.is_full() { met } else { met.min(self.tried) };
         // Together, the folds search one set fewer than there are folds.
-        let (searches, versions) = (folds.unwrap_or(1) as usize, steps * plan.width() as usize * per_step);
+        let (searches, versions) =
+            (folds.unwrap_or(1) as usize, steps * plan.width() as usize * (per_step - self.unmade).max(1));
         let base = bench.caller().uncached(harness, &screen.cases()[..met]) as u64;
-        let runs = searches * versions * tried + 2 * judges.len().min(self.judged);
+        let passes = if judges.len() < SMALL_SET { self.passes } else { 1 };
+        let runs = searches * versions * tried + 2 * passes * judges.len().min(self.judged);
         let count = base + runs as u64 * u64::from(bench.repeats());
 
         let sample = &train[..train.len().min(SAMPLE)];
@@ -203,7 +219,7 @@ impl Course {
             return Usage::default();
         }
         let [shared, own] = [shared, own].map(|tokens| (tokens as f64 * self.input_share) as u64);
-        let cached = Some(shared).filter(|&shared| self.is_prefix_cached && shared >= CACHEABLE_TOKENS);
+        let cached = (shared >= CACHEABLE_TOKENS).then_some((shared as f64 * self.cached_share) as u64);
         let usage = Usage { input: Some(shared + own), cached, output: Some(output), ..Usage::default() };
         Usage { usd: Pricing::of(runner).cost(&usage, None, runner.tier), ..usage }
     }

@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
                 (partition.train.clone(), spending::gate_reserve(bench, partition.judges.len()))
             }
         };
-        let screen = Screen::new(bench, &cases, options.full);
+        let screen = Screen::new(bench, &cases, options.full).keeping(reserve);
         if bench.services.models.meter.spent_on_run().is_empty() && options.driver != Driver::Person {
             let plan = Plan::of(&start);
             let least = estimate::least(bench, &base.harness, &partition, start.folds, plan, options.full);
@@ -220,7 +220,13 @@ impl<'a> Run<'a> {
             }
             Ok(())
         };
-        try_join(reflected, tested).await?;
+        if spending::allowance(context.bench).is_some() {
+            // The gate takes what is left of a budget, so it goes last.
+            reflected.await?;
+            tested.await?;
+        } else {
+            try_join(reflected, tested).await?;
+        }
         if history.repo().branch() != self.start.branch {
             let back = self.start.branch.as_deref().unwrap_or("its commit");
             return Err(Error::stopped("another branch was checked out during the run")
@@ -239,7 +245,7 @@ impl<'a> Run<'a> {
                 context,
                 feedback: Box::new(Scores { context, shows_all_cases: true, has_analysis: false }),
                 branches: Branches::of_fold(context, number),
-                screen: Screen::new(bench, &partition.train, self.full),
+                screen: Screen::new(bench, &partition.train, self.full).keeping(self.search.reserve),
                 plan: self.search.plan,
                 first_round: self.start.round,
                 base: self.search.base.clone(),

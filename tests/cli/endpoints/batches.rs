@@ -311,7 +311,10 @@ fn both_sides_of_the_gate_go_in_one_job() {
     let run = project.json(&["run", "--k", "1"]);
     assert_eq!(run["verdict"], "adopted");
     let service = service.lock().unwrap();
-    let gate = &service.jobs.last().unwrap().rows;
-    let sides: HashSet<_> = gate.iter().map(|(_, request)| request.system()).collect();
-    assert_eq!((sides.len(), Some(gate.len() as u64 / 2)), (2, run["holdout"]["records"].as_u64()));
+    let is_the_gate = |job: &&Job| {
+        let sides: HashSet<_> = job.rows.iter().map(|(_, request)| request.system()).collect();
+        let cases: HashSet<_> = job.rows.iter().map(|(_, request)| request.user()).collect();
+        (sides.len(), job.rows.len()) == (2, 2 * cases.len()) && run["holdout"]["records"] == cases.len()
+    };
+    assert_eq!(service.jobs.iter().filter(is_the_gate).count(), 1);
 }
