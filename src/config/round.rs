@@ -96,7 +96,7 @@ impl AdoptConfig {
     }
 }
 
-/// Where one command stops, resumably. Executor, editors, judges and retries all count.
+/// The most that one run may spend, over all its commands and resumes. Executor, editors, judges and retries all count.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetConfig {
@@ -104,9 +104,9 @@ pub struct BudgetConfig {
     pub calls: Option<u64>,
     /// Input and output tokens.
     pub tokens: Option<u64>,
-    /// US dollars. Every model needs a `price`.
+    /// US dollars. A model that is not in the price table needs a `price`.
     pub usd: Option<f64>,
-    /// Minutes on the clock.
+    /// Minutes for which its commands have run.
     pub minutes: Option<f64>,
 }
 
