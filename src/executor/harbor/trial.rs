@@ -92,7 +92,7 @@ impl Trial {
         let trajectory = fs::read(self.folder.join("agent/trajectory.json")).unwrap_or_default();
         let trajectory: Option<Trajectory> = serde_json::from_slice(&trajectory).ok();
         let work = keep(
-            repo,
+            &repo.state_dir(),
             key,
             &self.folder.join("deliverable"),
             &Snapshot::default(),

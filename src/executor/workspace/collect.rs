@@ -12,7 +12,6 @@ use super::copy::clear;
 use crate::{
     base::{AtPath, Result, Stamp, secrets},
     cases::tasks::Placed,
-    git::Repo,
     record::{Digest, File, Files, Trajectory, Work},
 };
 
@@ -21,7 +20,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_TOTAL_BYTES: u64 = 256 << 20;
 
 /// The files and links of a folder, without reading them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
 
 impl Snapshot {
@@ -58,14 +57,14 @@ fn is_tool_state(folder: &Path) -> bool {
 
 /// Stores under `key` the trajectory, and what in `folder` differs from `before`, which was copied from `origins`.
 pub fn keep(
-    repo: &Repo,
+    state: &Path,
     key: Digest,
     folder: &Path,
     before: &Snapshot,
     origins: &[Placed],
     trajectory: Option<&Trajectory>,
 ) -> Result<Work> {
-    let mut work = Work { folder: repo.state_dir().join("work").join(key.to_string()), ..Work::default() };
+    let mut work = Work { folder: state.join("work").join(key.to_string()), ..Work::default() };
     clear(&work.folder)?;
     fs::create_dir_all(work.files_folder()).at(&work.folder)?;
     if let Some(trajectory) = trajectory {

@@ -73,7 +73,8 @@ impl<'a> Workspace<'a> {
             prepared.relocate(scratch.path())?;
             harness_files(&services.project.layout, case, harness).write(scratch.path())?;
         }
-        let settled = Snapshot::of(scratch.path());
+        let folder = scratch.path().to_owned();
+        let settled = blocking(move || Ok(Snapshot::of(&folder))).await?;
         Ok(Self { services, task, scratch, origins, prepared, settled })
     }
 
@@ -101,8 +102,9 @@ impl<'a> Workspace<'a> {
 
     /// Keeps the deliverable in the cache under `key`, then runs the hidden verifier.
     pub async fn finish(self, key: Digest, trajectory: Option<&Trajectory>) -> Result<Ran<Work>> {
-        let work =
-            keep(&self.services.project.repo, key, self.path(), &self.settled, &self.origins, trajectory)?;
+        let (state, folder) = (self.services.project.repo.state_dir(), self.path().to_owned());
+        let (before, origins, steps) = (self.settled.clone(), self.origins.clone(), trajectory.cloned());
+        let work = blocking(move || keep(&state, key, &folder, &before, &origins, steps.as_ref())).await?;
         Ok(match self.verify_run(trajectory).await?.map(|verdict| verdict.reward) {
             None => Ran::Done(work),
             Some(Ran::Done(reward)) => Ran::Done(Work { reward: Some(reward), ..work }),
