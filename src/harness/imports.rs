@@ -120,7 +120,11 @@ fn named(path: &str, text: &str) -> Vec<String> {
         IMPORT.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str().replace("\\ ", " ")));
     let inside =
         targets.filter(|target| !target.starts_with(['/', '~'])).map(|target| link_target(path, &target));
-    inside.filter(|target| !target.is_empty() && !Path::new(target).starts_with("..")).collect()
+    inside
+        .filter(|target| {
+            !target.is_empty() && !target.starts_with('/') && !Path::new(target).starts_with("..")
+        })
+        .collect()
 }
 
 /// Those of `files` that `start` imports, directly or not, nearest first.
@@ -146,7 +150,20 @@ fn targets(files: &Files, path: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_import_leaves_the_folder(text in r"( @|@|\.\./|\./|/|\\|~|a|é|`|\n){0,30}") {
+            for path in named("docs/CLAUDE.md", &text) {
+                prop_assert!(!path.starts_with('/') && path.split('/').all(|part| part != ".."), "{path}");
+            }
+        }
+    }
 
     #[test]
     fn only_prose_imports() {

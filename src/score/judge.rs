@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use futures_util::future::{LocalBoxFuture, try_join};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::{outside::Opinion, reply};
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
 };
 
 const TRIES: usize = 3;
+const ASKED_AT_ONCE: usize = 8;
 const MAX_CHARS: usize = 60_000;
 const GRADE: &str = include_str!("../../templates/judge/grade.md");
 const PREFER: &str = include_str!("../../templates/judge/prefer.md");
@@ -26,6 +28,8 @@ pub struct Judge {
     /// Without a model of its own, the judge is whoever `ask` leads to.
     model: Option<Model>,
     pub ask: Option<Ask>,
+    /// Each use of `ask` may start an agent CLI, and a task can have dozens of criteria.
+    asking: Semaphore,
     pub rubric: Option<String>,
     pub identity: Digest,
 }
@@ -45,7 +49,8 @@ impl Judge {
             Model::identity,
         );
         let identity = who.with(Digest::of_json(&(&rubric, GRADE, PREFER)).bytes());
-        Ok(Self { model, ask: None, rubric, identity })
+        let asking = Semaphore::new(editor.concurrency.unwrap_or(ASKED_AT_ONCE).min(Semaphore::MAX_PERMITS));
+        Ok(Self { model, ask: None, asking, rubric, identity })
     }
 
     /// With `classes`, the judge names the labels that the reply gives, and is not shown the right ones.
@@ -147,7 +152,10 @@ impl Judge {
                     Ran::Unavailable(why) => Ran::Unavailable(why),
                 })
             }
-            (None, Some(ask)) => ask(question.to_owned(), salt.to_owned()).await,
+            (None, Some(ask)) => {
+                let _turn = self.asking.acquire().await;
+                ask(question.to_owned(), salt.to_owned()).await
+            }
             (None, None) => {
                 Err(Error::input("these cases need a judge, and there is none")
                     .hint("set [score.judge] model"))

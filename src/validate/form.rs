@@ -108,7 +108,9 @@ fn hooks(file: &serde_json::Value) -> Result<(), String> {
     };
     let is_group =
         |group: &serde_json::Value| group["hooks"].as_array().is_some_and(|hooks| hooks.iter().all(is_hook));
-    let mut events = file["hooks"].as_object().into_iter().flatten();
+    // Other agents spell their events in lower case, and have layouts of their own.
+    let events = file["hooks"].as_object().into_iter().flatten();
+    let mut events = events.filter(|(event, _)| event.starts_with(char::is_uppercase));
     match events.find(|(_, groups)| !groups.as_array().is_some_and(|groups| groups.iter().all(is_group))) {
         Some((event, _)) => {
             Err(format!(r#"{event} must be [{{"hooks": [{{"type": "command", "command": "..."}}]}}]"#))

@@ -149,7 +149,9 @@ fn only_what_an_agent_fills_in_is_a_placeholder() {
     repo.commit("Start");
     repo.harness(&["hook", "install"]).exits(0);
     repo.write("CLAUDE.md", "Be brief.\n").write("skills/ship/SKILL.md", skill("Ship $ARGUMENTS.\n"));
-    repo.write("skills/ship/writing.md", "Write.\n").commit("Drop the examples");
+    repo.write("skills/ship/cursor.json", r#"{"hooks": {"sessionStart": [{"command": "true"}]}}"#);
+    repo.write("skills/ship/writing.md", "Write, for example, scripts/none.sh and .claude/scripts/none.sh\n")
+        .commit("Drop the examples");
     repo.write("skills/ship/SKILL.md", skill("Ship.\n")).write(".claude/commands/fix.md", "Fix it.\n");
     let refused = repo.run("git", &["commit", "-am", "Drop the arguments"]).exits(1);
     refused.says("SKILL.md:5: [placeholder]").says("fix.md:1: [placeholder]");

@@ -79,9 +79,10 @@ pub fn evals(file: &Path) -> Result<Vec<NewTask>> {
     evals.into_iter().zip(1..).map(task).collect()
 }
 
+/// A damaged one too, so that it is named and not passed over. An object with that key holds a run's results.
 pub fn is_trigger_set(file: &Path) -> bool {
     text::read(file)
-        .is_ok_and(|json| json.trim_start().starts_with('[') && json.contains("\"should_trigger\""))
+        .is_ok_and(|json| !json.trim_start().starts_with('{') && json.contains("\"should_trigger\""))
 }
 
 /// A skill has triggered if the first tool call loads it.

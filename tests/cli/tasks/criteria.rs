@@ -198,3 +198,15 @@ fn a_round_starts_from_an_analysis_though_every_task_passes() {
     repo.harness(&["run", "--from", "../analysis.json"]);
     assert!(repo.logged("missions").contains("No, in French."));
 }
+
+#[test]
+fn an_editor_that_judges_is_not_started_for_every_criterion_at_once() {
+    let judge = r#"touch $LOG/busy.$$; ls $LOG/busy.* | wc -l >> $LOG/at-once; sleep 0.2; rm $LOG/busy.$$; echo '{"holds": true}'"#;
+    let repo = Repo::of_tasks("echo done", judge, "holdout = 0");
+    let criteria: Vec<String> = (0..30).map(|number| format!("Point {number}")).collect();
+    repo.task("a", "").write("tasks/a/task.toml", format!("[metadata.judge]\ncriteria = {criteria:?}"));
+    assert_eq!(repo.json(&["probe"])["metrics"]["mean"], 1.0);
+    let at_once: Vec<usize> =
+        repo.logged("at-once").lines().map(|count| count.trim().parse().unwrap()).collect();
+    assert!(at_once.len() == 30 && at_once.iter().all(|count| *count <= 8), "{at_once:?}");
+}

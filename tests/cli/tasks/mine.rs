@@ -45,17 +45,42 @@ fn keeps_the_commits_that_their_tests_tell_apart_and_resumes() {
 fn infers_how_a_node_project_is_tested() {
     let repo = Repo::of_tasks("", "", "holdout = 0");
     repo.harness(&["tasks", "mine"]).exits(2).says("--test CMD");
-    // Stand-ins for the tools, so that nothing is downloaded.
     repo.script(repo.outside("bin/npm"), "mkdir -p node_modules/.bin; echo 'sh test/*' > node_modules/.bin/mocha; chmod +x node_modules/.bin/*");
-    let repo = repo.with_env(
-        "PATH",
-        &format!("{}:{}", repo.outside("bin").display(), repo.run("sh", &["-c", "echo $PATH"]).stdout.trim()),
-    );
+    let repo = with_own_tools(&repo);
     repo.write("package.json", r#"{"scripts": {"test": "eslint . && mocha --bail"}}"#)
         .commit("Start a package");
     repo.write("index.js", "1").write("test/index.js", "grep 1 index.js").commit("Export 1");
     assert_eq!(repo.json(&["tasks", "mine", "--no-model"])["added"][0]["task"], "export-1");
     assert_eq!(repo.read("tasks/export-1/instruction.md"), "Make this change:\n\nExport 1\n");
+}
+
+#[test]
+fn infers_how_a_python_project_is_set_up_and_tested() {
+    let repo = Repo::of_tasks("", "", "holdout = 0");
+    let python =
+        "case $2 in venv) mkdir -p .venv/bin; cp $0 .venv/bin/python ;; pytest) shift 5; sh $1 ;; esac";
+    repo.script(repo.outside("bin/python3"), python);
+    let repo = with_own_tools(&repo);
+    repo.write("pyproject.toml", "[project.optional-dependencies]\ndev = []\ntests = []")
+        .write("requirements.txt", "")
+        .commit("Start a package");
+    repo.write("one.py", "1")
+        .write("tests/conftest.py", "")
+        .write("tests/test_one.py", "grep 1 one.py")
+        .commit("Add one");
+    repo.json(&["tasks", "mine", "--no-model"]);
+    let settings = repo.read("tasks/add-one/task.toml");
+    assert!(
+        settings.contains("pytest -e '.[tests]' -r requirements.txt")
+            && settings.contains("addopts= tests/test_one.py\""),
+        "{settings}"
+    );
+}
+
+/// With the stand-ins in `bin/` beside the repo first on the path, so that nothing is downloaded.
+fn with_own_tools(repo: &Repo) -> Repo {
+    let path = repo.run("sh", &["-c", "echo $PATH"]).stdout;
+    repo.with_env("PATH", &format!("{}:{}", repo.outside("bin").display(), path.trim()))
 }
 
 #[test]
