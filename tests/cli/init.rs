@@ -124,7 +124,7 @@ fn an_agents_files_are_recognised_where_they_are() {
     ] {
         let repo = Repo::new();
         files.iter().fold(&repo, |repo, path| repo.write(path, skill)).commit("Start");
-        repo.harness(&[&["init"], flags].concat()).exits(0).says("tasks add");
+        repo.harness(&[&["init"], flags].concat()).exits(0).says("tasks mine");
         let found = config(&repo);
         assert_eq!(
             [&found["executor"]["agent"], &found["harness"]["prompt"][0], &found["data"]["tasks"]],

@@ -19,7 +19,14 @@ fn project(name: &'static str) -> Agent {
     let mock = Mock::start(move |request| match (request.tool_results().len(), name) {
         (0, "claude") => Response::tool_call("Read", json!({ "file_path": "src/code.txt" })),
         (0, _) if request.body.contains("src/CLAUDE.md") => shell(name, "cat src/CLAUDE.md"),
-        (1, _) if PARTS.iter().all(|(_, word)| request.body.contains(word)) => shell(name, "touch passed"),
+        // Claude Code names an MCP tool at first, and describes it when asked.
+        (1, "claude") => Response::tool_call(
+            "ToolSearch",
+            json!({ "query": "select:mcp__lookup__find", "max_results": 1 }),
+        ),
+        (1 | 2, _) if PARTS.iter().all(|(_, word)| request.body.contains(word)) => {
+            shell(name, "touch passed")
+        }
         _ => Response::text("Done."),
     });
     let agent = Agent { repo: Repo::new(), mock, name };
@@ -61,7 +68,7 @@ pub fn reaches_the_model_and_is_gated(name: &'static str) {
     let agent = project(name);
     let check = agent.json(&["check"]);
     let first = &agent.mock.requests()[0].body;
-    for word in ["GOOD-IMPORT", "PACKAGE", "GOOD-HOOK", "GOOD-TOOL", "PLUGIN-SKILL", "TOP-SKILL"] {
+    for word in ["GOOD-IMPORT", "PACKAGE", "GOOD-HOOK", "PLUGIN-SKILL", "TOP-SKILL"] {
         assert_eq!(first.matches(word).count(), 1, "{word} in {first}");
     }
     assert!(!first.contains("UNREAD") && !first.contains("GOOD-NESTED"));
