@@ -36,6 +36,8 @@ struct Values<'a> {
     /// The cases are rows with labels.
     labelled: bool,
     mature: bool,
+    /// How many characters a mature harness may still grow by in this run.
+    modest: usize,
     rules: String,
     files: Vec<String>,
     size: usize,
@@ -57,14 +59,15 @@ pub fn render(search: &Search, label: Label, files: &Files, evidence: &str) -> R
         let component = project.layout.component(path).map_or("other", |component| component.name());
         format!("{path} ({component}, {})", text::count(file.text().chars().count(), "character"))
     };
-    let size = project.layout.size(files);
+    let [size, first_size] = [files, &search.base.harness.files].map(|files| project.layout.size(files));
     let values = Values {
         role: label.role,
         sibling: label.letter.map_or(0, |letter| letter as u32 - 'a' as u32),
         step: label.round - search.first_round + 1,
         goal: search.feedback.goal(),
         labelled: context.bench.cases.all.iter().any(|case| !case.expected.is_empty()),
-        mature: project.layout.size(&search.base.harness.files) >= MATURE_CHARS,
+        mature: first_size >= MATURE_CHARS,
+        modest: (first_size + (first_size / 7).max(MATURE_CHARS / 4)).saturating_sub(size),
         rules: context.validator.rules(search.feedback.author(label.role), files),
         files: files.iter().map(describe).collect(),
         size,
