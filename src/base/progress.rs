@@ -4,6 +4,9 @@ pub trait Progress {
     /// One line about what is happening.
     fn note(&self, line: &str);
 
+    /// Where something stands now. It replaces what was said of `name` before.
+    fn status(&self, name: &str, state: &str);
+
     /// Starts counting `total` steps. The bar ends when it is dropped.
     fn bar(&self, name: &str, total: usize) -> Box<dyn Bar>;
 }

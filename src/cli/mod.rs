@@ -1,6 +1,7 @@
 //! The command line: one file per command, and the only code that prints.
 
 mod commands;
+mod overview;
 mod progress;
 mod pull_requests;
 mod review;
@@ -8,7 +9,7 @@ mod ui;
 
 use std::{process::ExitCode, time::Duration};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
@@ -33,11 +34,27 @@ struct Cli {
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
-    command: commands::Command,
+    command: Option<commands::Command>,
+}
+
+/// The parser, with a help that lists the commands by job.
+fn parser() -> clap::Command {
+    let cli = Cli::command();
+    let line = |name: &&str| {
+        let about = cli.find_subcommand(name).and_then(clap::Command::get_about);
+        format!("  {name:12} {}\n", about.map(ToString::to_string).unwrap_or_default())
+    };
+    let group = |(heading, names): &(&str, &[&str])| {
+        format!("{heading}:\n{}\n", names.iter().map(line).collect::<String>())
+    };
+    let groups: String = commands::GROUPS.iter().map(group).collect();
+    cli.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}Options:\n{{options}}{{after-help}}"
+    ))
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match parser().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(usage) => {
@@ -47,7 +64,7 @@ pub fn main() -> ExitCode {
         }
     };
     let ui = Ui::new(cli.json);
-    let result = run(cli.command, &ui);
+    let result = cli.command.map_or_else(|| overview::show(&ui), |command| run(command, &ui));
     if !result.as_ref().is_err_and(|error| error.kind == Kind::Stopped) {
         ui.finish();
     }

@@ -24,11 +24,19 @@ pub struct Ui {
     shown: Cell<bool>,
     state_dir: OnceCell<PathBuf>,
     pub progress: Rc<dyn Progress>,
+    terminal: Terminal,
 }
 
 impl Ui {
     pub fn new(json: bool) -> Self {
-        Self { json, shown: Cell::new(false), state_dir: OnceCell::new(), progress: Rc::new(Terminal::new()) }
+        let terminal = Terminal::new();
+        Self {
+            json,
+            shown: Cell::new(false),
+            state_dir: OnceCell::new(),
+            progress: Rc::new(terminal.clone()),
+            terminal,
+        }
     }
 
     pub fn folder(&self) -> Result<PathBuf> {
@@ -57,6 +65,7 @@ impl Ui {
             project = project.as_of(base)?;
         }
         Services::new(project, self.progress.clone())
+            .inspect(|services| self.terminal.watch(&services.models.meter))
     }
 
     /// Names the notes that were needed and could not be read.
@@ -75,6 +84,7 @@ impl Ui {
             false => text::inert(&secrets::redact(&text())).trim_end().to_owned(),
         };
         self.shown.set(true);
+        self.terminal.clear();
         if !output.is_empty() {
             // A closed pipe means that the reader has all that it wants.
             let _ = writeln!(std::io::stdout(), "{output}");

@@ -62,6 +62,10 @@ pub struct AdoptConfig {
     /// The most that other figures may worsen beyond chance, such as `{ recall = -0.02, tokens = 0.1 }`. For tokens, seconds
     /// and usd it is a share of the base's figure. `unparsed` and `repaired` are held to 0.005 by default.
     pub guards: BTreeMap<String, f64>,
+    /// Other `[executors]` that share this harness. A winner may not lose on any of them.
+    pub also: Vec<String>,
+    /// For `run --match`: by how much the other model may fall short, and still count as equal.
+    pub margin: f64,
     /// How a winner reaches your branch.
     pub via: Via,
 }
@@ -77,7 +81,14 @@ pub enum Via {
 
 impl Default for AdoptConfig {
     fn default() -> Self {
-        Self { min_gain: 0.01, alpha: 0.1, guards: BTreeMap::new(), via: Via::Merge }
+        Self {
+            min_gain: 0.01,
+            alpha: 0.1,
+            guards: BTreeMap::new(),
+            also: Vec::new(),
+            margin: 0.05,
+            via: Via::Merge,
+        }
     }
 }
 
@@ -89,8 +100,12 @@ impl AdoptConfig {
 
     pub(super) fn check(&self) -> Result<()> {
         require(
-            (0.0..=1.0).contains(&self.min_gain) && self.alpha > 0.0 && self.alpha <= 1.0,
-            "[adopt] min_gain or alpha is out of range",
+            (0.0..=1.0).contains(&self.min_gain)
+                && self.margin > 0.0
+                && self.margin < 1.0
+                && self.alpha > 0.0
+                && self.alpha <= 1.0,
+            "[adopt] min_gain, margin or alpha is out of range",
             "give shares from 0 to 1: one point is 0.01",
         )
     }

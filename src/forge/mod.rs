@@ -10,4 +10,4 @@ mod workflow;
 pub use address::Address;
 pub use api::{Forge, State};
 pub use share::Share;
-pub use workflow::write_workflow;
+pub use workflow::{installed_from, write_workflow};

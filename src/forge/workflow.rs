@@ -1,6 +1,10 @@
 //! The GitHub Actions workflow that `init --ci` writes.
 
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::PathBuf,
+};
 
 use crate::{
     base::{AtPath, Error, Result, template},
@@ -24,7 +28,8 @@ pub fn write_workflow(project: &Project, replace: bool) -> Result<(PathBuf, BTre
         &gate_keys
     };
     let folder = format!("./{}", repo.prefix());
-    let values = serde_json::json!({ "name": name, "source": env!("CARGO_PKG_REPOSITORY"), "folder": folder, "keys": keys, "gate_keys": gate_keys });
+    let (url, commit) = installed_from().unwrap_or_default();
+    let values = serde_json::json!({ "name": name, "source": url, "commit": commit, "folder": folder, "keys": keys, "gate_keys": gate_keys });
     // Actions has the same braces as our templates.
     let source = include_str!("../../templates/ci/github.yml").replace("${{ ", "${{ '{{ ' }}");
     let workflow = template::render("workflow", &source, values)?;
@@ -34,6 +39,26 @@ pub fn write_workflow(project: &Project, replace: bool) -> Result<(PathBuf, BTre
     }
     fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| fs::write(&path, workflow)).at(&path)?;
     Ok((path, keys))
+}
+
+/// The git URL and the commit that `cargo install` took this program from, if another machine could reach them.
+pub fn installed_from() -> Option<(String, String)> {
+    #[derive(serde::Deserialize)]
+    struct Installed {
+        installs: BTreeMap<String, serde::de::IgnoredAny>,
+    }
+    let list = std::env::current_exe().ok()?.ancestors().nth(2)?.join(".crates2.json");
+    let installed: Installed = serde_json::from_slice(&fs::read(list).ok()?).ok()?;
+    // Such as "git-harness 0.1.0 (git+https://host/repo?branch=main#COMMIT)".
+    let start = concat!(env!("CARGO_PKG_NAME"), " ", env!("CARGO_PKG_VERSION"), " (git+");
+    let source =
+        installed.installs.keys().find_map(|package| package.strip_prefix(start)?.strip_suffix(')'))?;
+    let mut url = reqwest::Url::parse(source).ok().filter(|url| url.scheme() == "https")?;
+    let commit = url.fragment()?.to_owned();
+    url.set_fragment(None);
+    url.set_query(None);
+    url.set_username("").and_then(|()| url.set_password(None)).ok()?;
+    Some((url.into(), commit))
 }
 
 fn key_name(runner: &Runner) -> Option<String> {

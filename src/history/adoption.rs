@@ -106,9 +106,10 @@ pub fn message(
     let show = |value: Option<f64>| value.map_or("unknown".into(), |value| conditions.metric.show(value));
     let name = if conditions.preference { "judge's preference" } else { conditions.metric.name() };
     let cases = look.cases();
+    let model = look.parity.as_ref().map(|_| format!(" for {}", conditions.model)).unwrap_or_default();
     let doubt = if proven { "" } else { ", unproven" };
     let subject = format!(
-        "Adopt {}: {name} {} → {} on {cases}{doubt}",
+        "Adopt {}{model}: {name} {} → {} on {cases}{doubt}",
         winner.label,
         show(comparison.base),
         show(comparison.new)

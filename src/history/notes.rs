@@ -172,7 +172,8 @@ impl Notes {
         failed.map(|line| line.commit).chain(self.unreadable.iter().copied()).collect()
     }
 
-    /// The latest probe of a harness, a whole one before a partial one. With `like`, only one that compares.
+    /// The latest probe of a harness, a whole one before a partial one. With `like`, only one that compares, and
+    /// else one of the default executor if there is one.
     pub fn measurement(
         &self,
         harness: Digest,
@@ -181,7 +182,8 @@ impl Notes {
     ) -> Option<Measurement> {
         let all = self.select(|header| (header.harness, header.split) == (Some(harness), Some(split)));
         let all: Vec<Measurement> = all.map(|noted| noted.record).collect();
-        let like = like.or(all.last().map(|probe| &probe.conditions))?.clone();
+        let latest = all.iter().max_by_key(|probe| probe.executor.is_none());
+        let like = like.or(latest.map(|probe| &probe.conditions))?.clone();
         all.into_iter().filter(|probe| probe.conditions == like).max_by_key(|probe| !probe.partial)
     }
 

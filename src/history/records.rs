@@ -75,6 +75,9 @@ pub struct Measurement {
     /// The calls' own time, summed.
     pub seconds: f64,
     pub harness: Digest,
+    /// Its name under `[executors]`, unless it is the default one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executor: Option<String>,
     /// The trial number of a gate's own replies.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub trial: u32,
@@ -129,6 +132,21 @@ pub struct RunStart {
     /// Set if the run is cross-validated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folds: Option<u32>,
+    #[serde(flatten)]
+    pub executors: Executors,
+}
+
+/// Which of the `[executors]` a run works with, by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct Executors {
+    /// Fit the harness to `[executors.NAME]`, and not to `[executor]`
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executor: Option<String>,
+    /// Test it for parity with this executor, such as `default`, and not for a gain
+    #[arg(long = "match", value_name = "NAME", requires = "executor")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matches: Option<String>,
 }
 
 impl Record for RunStart {
@@ -193,10 +211,29 @@ pub struct GateTest {
     pub records_needed: Option<usize>,
     /// The lowest keys among the held-out cases: they still mostly match after rows are added.
     pub sketch: Vec<u32>,
+    /// Set if the base ran on another executor, which the winner's had to match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parity: Option<Parity>,
     #[serde(flatten)]
     pub course: Course,
     #[serde(flatten)]
     pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parity {
+    /// The cases rule out that it is worse by the margin.
+    pub holds: bool,
+    pub margin: f64,
+    /// The chance of figures this good if it were.
+    pub p: f64,
+    /// The model that was to be matched.
+    pub with: String,
+    /// Dollars per 1,000 cases, with that model and with this one.
+    pub usd_before: Option<f64>,
+    pub usd_after: Option<f64>,
+    /// The share of the money that is saved.
+    pub saved: Option<f64>,
 }
 
 /// How a test went.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Decision, GateTest, History, Logged, Measurement, Message, Noted, Part, Proposal, ProposalStatus, Pull,
-    RunState, Stop, Verdict, Version, adoption, archive, runs, timeline,
+    Decision, GateTest, History, Logged, Measurement, Message, Noted, Parity, Part, Proposal, ProposalStatus,
+    Pull, RunState, Stop, Verdict, Version, adoption, archive, runs, timeline,
 };
 use crate::{
     base::Result,
@@ -33,6 +33,8 @@ pub struct Summary {
     pub pull_request: Option<Pull>,
     /// The winner against the base.
     pub holdout: Option<GateTest>,
+    /// Set if that test was for parity with another model.
+    pub parity: Option<Parity>,
     /// The base comes first.
     pub versions: Vec<VersionSummary>,
     /// The editors that gave no candidate.
@@ -141,7 +143,11 @@ fn summarise(
     let mut summary = Summary::default();
     if let Some(Noted { record: close, commit, .. }) = close {
         summary.pull_request = pull(history, commit)?.filter(|_| close.winner != "base");
-        summary.holdout = notes.gate_test(close.harness).filter(|_| close.winner != "base");
+        summary.holdout = notes.gate_test(close.harness).filter(|test| {
+            // The base itself is tested only on another model.
+            close.winner != "base" || (test.parity.is_some() && test.run == close.run)
+        });
+        summary.parity = summary.holdout.as_ref().and_then(|test| test.parity.clone());
         (summary.verdict, summary.winner, summary.reason) =
             (Some(close.verdict), Some(close.winner), Some(close.reason));
         (summary.adoption, summary.needs_approval) = (close.adoption, close.needs_approval);

@@ -139,8 +139,9 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
             proof: adoption.as_ref().and_then(|adoption| adoption.proof),
             looks: looks[&harness].iter().filter(|look| !look.fitted).count(),
         };
-        let rank =
-            |probe: &&Measurement| (probe.split == Part::Holdout, probe.split == Part::All, !probe.partial);
+        let rank = |probe: &&Measurement| {
+            (probe.executor.is_none(), probe.split == Part::Holdout, probe.split == Part::All, !probe.partial)
+        };
         match (probes[&harness].iter().max_by_key(rank), adoption) {
             (Some(probe), _) => entry.take_probe(probe),
             (None, Some(adoption)) if [Some(harness), Some(listed)].contains(&adoption.harness) => {

@@ -45,6 +45,7 @@ pub fn measurement(
         tokens,
         seconds: (seconds * 1e3).round() / 1e3,
         harness: harness.digest,
+        executor: bench.executors.executor.clone(),
         trial: 0,
         served_by: probe.served_by(),
         conditions: bench.conditions(),

@@ -28,18 +28,19 @@ pub use suspects::Suspects;
 use tokio::sync::Mutex;
 
 use crate::{
-    base::Result,
+    base::{Error, Result},
     cases::{Cases, families, tasks},
     config::Runner,
     editor::{Edited, Editor, Job},
     executor::Executor,
     harness::{Harness, Project},
-    history::{Conditions, Part},
+    history::{Conditions, Executors, Part},
     record::{Digest, Files, Ran, Role},
     score::{Ask, Scorer},
     services::Services,
 };
 
+const DEFAULT_EXECUTOR: &str = "default";
 /// Judges and scoring commands have limits of their own; this only bounds memory.
 const GRADED_AT_ONCE: usize = 256;
 
@@ -56,6 +57,9 @@ pub struct Bench {
     pub cases: Rc<Cases>,
     pub executor: Executor,
     pub scorer: Scorer,
+    pub executors: Executors,
+    /// The same cases with the executor that this one is to match.
+    pub present: Option<Box<Bench>>,
     families: OnceCell<Vec<Digest>>,
     /// Identical candidates take turns, so that the second finds the first one's replies.
     turns: RefCell<HashMap<Digest, Rc<Mutex<()>>>>,
@@ -66,6 +70,33 @@ impl Bench {
         Self::with(services, Rc::new(Cases::load(&services.project)?), &services.project.config.executor)
     }
 
+    pub fn of(services: &Rc<Services>, executors: &Executors) -> Result<Self> {
+        let cases = Rc::new(Cases::load(&services.project)?);
+        let own = Self::named(services, &cases, executors.executor.as_deref().unwrap_or(DEFAULT_EXECUTOR))?;
+        let present =
+            executors.matches.as_deref().map(|name| Self::named(services, &cases, name)).transpose()?;
+        if present.as_ref().is_some_and(|present| present.conditions() == own.conditions()) {
+            return Err(Error::input("--executor and --match name the same executor")
+                .hint("match `default` with one of the [executors]"));
+        } else if present.is_some() && (own.scorer.objective().is_cost() || own.scorer.is_preference()) {
+            return Err(Error::input("--match needs a measure of quality, and not a cost or a preference")
+                .hint("set [score] metric to one, or give the tasks verifiers"));
+        }
+        let executors = Executors { matches: executors.matches.clone(), ..own.executors.clone() };
+        Ok(Self { executors, present: present.map(Box::new), ..own })
+    }
+
+    pub fn named(services: &Rc<Services>, cases: &Rc<Cases>, name: &str) -> Result<Self> {
+        let bench = Self::with(services, cases.clone(), services.project.config.executor_named(name)?)?;
+        Ok(bench.called(name))
+    }
+
+    /// Marks its figures as those of another executor than the default one.
+    pub fn called(mut self, name: &str) -> Self {
+        self.executors.executor = (name != DEFAULT_EXECUTOR).then(|| name.into());
+        self
+    }
+
     pub fn with(services: &Rc<Services>, cases: Rc<Cases>, executor: &Runner) -> Result<Self> {
         tasks::require_tools(&cases.all, executor)?;
         Ok(Self {
@@ -73,6 +104,8 @@ impl Bench {
             scorer: Scorer::new(services, &cases)?.or_judged_by(editor_as_judge(services)),
             services: services.clone(),
             cases,
+            executors: Executors::default(),
+            present: None,
             families: OnceCell::new(),
             turns: RefCell::default(),
         })

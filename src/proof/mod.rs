@@ -5,6 +5,7 @@
 pub mod looks;
 pub mod must_pass;
 mod paired_test;
+pub mod parity;
 mod partition;
 mod power;
 mod stages;

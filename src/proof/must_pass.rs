@@ -20,7 +20,10 @@ pub async fn broken(
     let mut suspects: Vec<usize> =
         cases.iter().copied().filter(|&case| bench.cases.all[case].must_pass).collect();
     for first in [trial, trial + TRIALS_AFTER] {
-        let caller = Caller { bench, trials: first..first + bench.repeats() };
+        let caller = Caller {
+            bench: bench.present.as_deref().unwrap_or(bench),
+            trials: first..first + bench.repeats(),
+        };
         let [before, after] = caller.probe_pairs("must-pass cases", base, (bench, new), &suspects).await?;
         suspects = after.contrast(&before).broken;
         // A preference has no pass mark: losing to the base is the failure.

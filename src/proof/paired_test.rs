@@ -8,6 +8,7 @@ use std::{
 use futures_util::future::try_join_all;
 
 use super::{
+    Power, parity,
     partition::units,
     stages::{self, Aim, Stage},
 };
@@ -24,6 +25,7 @@ use crate::{
 const LEAST_PAIRS: usize = 20;
 
 /// The cases that judge one version. A cross-validation has one arm for each fold.
+#[derive(Clone, Copy)]
 pub struct Arm<'a> {
     pub harness: &'a Harness,
     pub cases: &'a [usize],
@@ -37,6 +39,8 @@ pub struct PairedTest<'a> {
     pub challenger: &'a Bench,
     pub arms: Vec<Arm<'a>>,
     pub aim: Aim,
+    /// A noisy executor gets repeats.
+    pub may_repeat: bool,
     /// The highest p-value that counts.
     pub level: f64,
     /// Its replies are cached from this trial number on, so a test that was stopped goes on where it was.
@@ -48,6 +52,8 @@ pub struct Tested {
     /// Of the base and of the arms, each case over all its repeats.
     pub probes: [Probe; 2],
     pub broken_guards: Vec<String>,
+    /// Where two executors are compared: the chance of this gain if the arms were worse by the margin.
+    pub p_parity: Option<f64>,
     pub repeats: u32,
     pub units: usize,
     pub unused: usize,
@@ -98,7 +104,13 @@ impl PairedTest<'_> {
             }
             let growth =
                 (comparison.p > self.level).then(|| bench.scorer.growth_needed(&pairs, self.level)).flatten();
+            let p_parity = || {
+                let (gain, spread) =
+                    (bench.scorer.credited_gain(&pairs)?, bench.scorer.chance_spread(&pairs));
+                Some(parity::p_value(gain, spread, Power::telling(bench, &cases), adopt.margin))
+            };
             return Ok(Tested {
+                p_parity: (!std::ptr::eq(bench, self.challenger)).then(p_parity).flatten(),
                 broken_guards: bench.scorer.broken_guards(&pairs, adopt.guard_level()),
                 cases_needed: growth
                     .map(|growth| ((growth * cases.len() as f64).ceil() as usize).max(all.len() + 1)),
@@ -157,7 +169,11 @@ impl PairedTest<'_> {
         let at_most = stages::noise(first.values().map(|&first| [first, 0.0]), cases.len());
         let is_chosen =
             self.bench.project().config.score.repeats.is_some() || self.bench.scorer.objective().is_cost();
-        if is_chosen || stages::repeats(cases.len(), at_most) == 1 || most_runs < 2 * cases.len() {
+        if is_chosen
+            || !self.may_repeat
+            || stages::repeats(cases.len(), at_most) == 1
+            || most_runs < 2 * cases.len()
+        {
             return Ok(0.0);
         }
         self.extend(repeats, 1, &Vec::from_iter(first.keys().copied())).await?;

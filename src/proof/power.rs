@@ -3,7 +3,7 @@
 use serde::Serialize;
 use statrs::distribution::{Binomial, Discrete, DiscreteCDF};
 
-use super::{Partition, looks, partition::units};
+use super::{Partition, looks, parity, partition::units};
 use crate::{history::Part, probe::Bench};
 
 /// An edit is taken to flip this share of the cases that it has nothing to do with, half of them for the worse.
@@ -24,14 +24,16 @@ pub struct Power {
     pub likely_gain: Option<f64>,
     /// The chance that a gain of 5, 10 and 20 points is found.
     pub chances: [(f64, f64); 3],
+    /// With other `[executors]`: the margin of `run --match`, and how many units it needs.
+    pub parity: Option<(f64, usize)>,
 }
 
 impl Power {
     pub fn of(bench: &Bench, partition: &Partition) -> Self {
+        let config = &bench.project().config;
         let folds = partition.folds_wanted(bench);
         let judges = if folds.is_some() { bench.part(Part::All) } else { partition.judges.clone() };
-        let (units, level) =
-            (Self::telling(bench, &judges), looks::level(bench.project().config.adopt.alpha, 1));
+        let (units, level) = (Self::telling(bench, &judges), looks::level(config.adopt.alpha, 1));
         // The share of those cases that one point takes. A found positive counts twice in F1's denominator, and a
         // win is worth half a point of preference more than a tie.
         let is_halved = bench.scorer.objective() == crate::score::Metric::F1 || bench.scorer.is_preference();
@@ -41,6 +43,8 @@ impl Power {
         Self {
             folds,
             units,
+            parity: (!config.executors.is_empty())
+                .then(|| (config.adopt.margin, parity::cases_needed(config.adopt.margin, level))),
             fewest_changes: (-level.log2()).ceil() as usize,
             likely_gain: gains.get(gains.partition_point(|&gain| chance(gain) < LIKELY)).copied(),
             chances: [0.05, 0.1, 0.2].map(|gain| (gain, chance(gain))),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::must_pass;
 use crate::{
     config::Config,
-    history::{GateTest, Verdict},
+    history::{GateTest, Parity, Verdict},
 };
 
 /// `gate` says "passed" only if it can rule out a loss of this size.
@@ -32,6 +32,13 @@ impl Policy {
     pub fn objection(&self, test: &GateTest) -> Option<(Verdict, String)> {
         if let Some(harm) = harm(test) {
             return Some((Verdict::Kept, harm));
+        }
+        if let Some(Parity { holds, margin, with, .. }) = test.parity.as_ref().filter(|_| !test.fitted) {
+            let short = format!("short of {with} by more than the margin ({margin})");
+            return (!holds).then(|| match test.comparison.gain < Some(-margin) {
+                true => (Verdict::Kept, format!("it falls {short}")),
+                false => (Verdict::Inconclusive, format!("it could still fall {short}")),
+            });
         }
         let (verdict, reason) = match test.comparison.gain.filter(|&gain| gain > 0.0) {
             None => (Verdict::Kept, "it shows no gain".into()),
@@ -103,6 +110,9 @@ pub fn decide(policy: &Policy, test: &GateTest, named: bool, obstacle: Option<St
         (Some(objection), _) if !named || policy.is_loss(test) => objection,
         (_, Some(obstacle)) => (Verdict::Review, obstacle),
         (Some(_), None) => (Verdict::Adopted, "you named it; its gain is unproven".into()),
+        (None, None) if test.parity.is_some() => {
+            (Verdict::Adopted, format!("parity holds, so the harness is now for {}", test.conditions.model))
+        }
         (None, None) => (Verdict::Adopted, "it passed the gate".into()),
     }
 }
@@ -143,6 +153,7 @@ pub mod tests {
             broken_guards: Vec::new(),
             records_needed: None,
             sketch: Vec::new(),
+            parity: None,
             course: Course::default(),
             conditions: Conditions {
                 data: none,

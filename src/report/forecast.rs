@@ -17,7 +17,18 @@ pub fn power(power: &Power) -> Vec<String> {
     };
     let chance =
         |(gain, chance): (f64, f64)| format!("{:.0}% for {:.0} points", chance * 100.0, gain * 100.0);
-    vec![basis, likely, format!("The chance is about {}.", power.chances.map(chance).join(", "))]
+    let parity = power.parity.map(|(margin, needed)| {
+        let finding = if power.units >= needed { "enough" } else { "too few" };
+        format!(
+            "They are {finding} for `run --match`: parity within {:.1} points takes {}.",
+            margin * 100.0,
+            thousands(needed)
+        )
+    });
+    [basis, likely, format!("The chance is about {}.", power.chances.map(chance).join(", "))]
+        .into_iter()
+        .chain(parity)
+        .collect()
 }
 
 pub fn cost(estimates: &[Estimate]) -> String {

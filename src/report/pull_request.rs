@@ -25,6 +25,12 @@ pub fn body(review: &Review) -> String {
         ),
         (None, _) => format!("**{label} is not measured** as it now stands."),
         (Some(look), None) if look.fitted => format!("**{label} gains on the cases that it was fitted to.**"),
+        (Some(look), None) if look.parity.is_some() => {
+            format!(
+                "**With {label}, the harness is for {}.** Switch the model when you merge.",
+                code(&look.conditions.model)
+            )
+        }
         (Some(look), None) if look.folds.is_some() => {
             format!("**The search that made {label} passed cross-validation.**")
         }
@@ -88,8 +94,9 @@ pub fn gate(gated: &CheckedChange) -> String {
     }
     if let (Some(look), [base, head]) = (&gated.comparison, &gated.probes[..]) {
         let loss = format!(
-            "A loss this large has p = {:.3}; the gate fails at {}.",
-            look.comparison.p_loss, look.alpha
+            "A loss this large has {}; the gate fails at {}.",
+            run::p_value(look.comparison.p_loss),
+            look.alpha
         );
         parts.push(format!(
             "{}. {}",

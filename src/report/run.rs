@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write};
 use super::{Table, thousands};
 use crate::{
     base::text,
-    history::{Course, GateTest, Measurement, ProposalStatus, Stop, Summary, Verdict},
+    history::{Course, GateTest, Measurement, Parity, ProposalStatus, Stop, Summary, Verdict},
     score::{Comparison, Metric},
 };
 
@@ -86,7 +86,11 @@ fn unparsed(probe: &Measurement, mark: &str) -> String {
 /// Every version on the training cases, then the base and the winner on the held-out ones.
 pub fn versions(summary: &Summary) -> Table {
     let train = summary.versions.iter().map(|version| (version.label.clone(), version.train.as_ref()));
-    let tested = summary.holdout.iter().flat_map(|look| [(look, "base"), (look, look.label.as_str())]);
+    let tested = summary
+        .holdout
+        .iter()
+        .filter(|look| look.parity.is_none())
+        .flat_map(|look| [(look, "base"), (look, look.label.as_str())]);
     let held_out = tested.filter_map(|(look, label)| {
         let probe = summary.versions.iter().find(|version| version.label == label)?.holdout.as_ref()?;
         let name = match look.folds {
@@ -255,11 +259,16 @@ pub fn change(look: &GateTest, cases: &str) -> String {
     )
 }
 
+pub fn p_value(p: f64) -> String {
+    if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
+}
+
 /// The comparison, in one sentence.
 pub fn comparison(look: &GateTest) -> String {
     let (figures, comparison) = (change(look, &look.cases()), &look.comparison);
-    let p = if comparison.p < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", comparison.p) };
+    let p = p_value(comparison.p);
     let sentence = match (look.fitted, look.look) {
+        _ if look.parity.is_some() => format!("{figures}."),
         (true, _) => format!("{figures}. The editors saw these cases, so new ones will likely gain less."),
         (false, 1) => format!("{figures}, {p}."),
         (false, number) => {
@@ -272,7 +281,27 @@ pub fn comparison(look: &GateTest) -> String {
             look.label
         )
     });
-    [sentence].into_iter().chain(folds).chain(model_change(look)).collect::<Vec<_>>().join(" ")
+    [sentence]
+        .into_iter()
+        .chain(parity(look))
+        .chain(folds)
+        .chain(model_change(look))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Whether the winner's model matches the present one, and what that saves.
+fn parity(test: &GateTest) -> Option<String> {
+    let Parity { holds, margin, p, with, usd_before, usd_after, saved } = test.parity.as_ref()?;
+    let (model, finding) = (&test.conditions.model, if *holds { "holds" } else { "is not shown" });
+    let saved = saved.map(|saved| format!(", which saves {:.0}%", saved * 100.0)).unwrap_or_default();
+    Some(format!(
+        "That is {with} with the base, then {model}. Parity within {:.1} points {finding} ({}). The cost of 1,000 cases goes from {} to {}{saved}.",
+        margin * 100.0,
+        p_value(*p),
+        money(*usd_before),
+        money(*usd_after),
+    ))
 }
 
 /// Says so if the provider has put another model behind the same name.
@@ -304,7 +333,13 @@ pub fn next_step(summary: &Summary) -> String {
     if let Some(pull) = summary.pull_request.as_ref().filter(|_| summary.verdict == Some(Verdict::Review)) {
         return format!("review and merge {}", pull.url);
     }
+    let fitted_to = summary.holdout.as_ref().filter(|test| {
+        test.parity.as_ref().is_some_and(|parity| parity.holds) && test.broken_guards.is_empty()
+    });
     match summary.verdict {
+        Some(Verdict::Adopted | Verdict::Kept) if fitted_to.is_some_and(|test| test.course.must_pass_failed == 0) => {
+            "switch your program, and [executor] in .harness.toml, to the new model.".into()
+        }
         None => "`git harness run` finishes this round.".into(),
         Some(Verdict::Adopted) => format!(
             "`git harness show {winner}` explains the edits; `git harness run` starts the next round."

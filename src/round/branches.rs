@@ -31,6 +31,10 @@ impl<'a> Branches<'a> {
         Self { context, folder: format!("{folder}/"), kept: None }
     }
 
+    pub fn folder(&self) -> &str {
+        &self.folder
+    }
+
     /// A label as the name of its branch, after the prefix.
     pub fn name(&self, label: Label) -> String {
         format!("{}{label}", self.folder)

@@ -7,10 +7,11 @@ use crate::{
     base::{Result, text},
     git::NOTES_REF,
     harness::Harness,
-    history::{Course, GateTest, Label, Measurement, Part, Version, runs},
-    probe::{self, Caller, Probe, ablation::jittered},
-    proof::{Aim, Arm, PairedTest, Partition, looks, must_pass},
+    history::{Course, GateTest, Label, Measurement, Parity, Part, Version, runs},
+    probe::{self, Bench, Caller, Probe, ablation::jittered},
+    proof::{Aim, Arm, PairedTest, Partition, looks, must_pass, parity},
     record::Digest,
+    score::Metric,
 };
 
 /// The best version of a search that never saw `cases`.
@@ -57,7 +58,8 @@ pub async fn look(context: &Context<'_>, question: &Question<'_>) -> Result<Gate
     let (base, winner) = (question.base.harness.digest, question.winner.harness.digest);
     let answers = |test: &GateTest| {
         let gave_up = test.course.unused > 0 && test.comparison.p > test.alpha;
-        (test.base, &test.conditions) == (base, &bench.conditions())
+        (test.base, &test.conditions, test.parity.is_some())
+            == (base, &bench.conditions(), bench.present.is_some())
             && (question.run.is_none() || test.run == question.run)
             && !(gave_up && question.aim == Aim::Loss)
     };
@@ -121,11 +123,29 @@ pub(super) async fn test(
     };
     // A guard is tested too, and a part of the cases could hide what all of them would show.
     let is_guarded = !adopt.guards.is_empty() || bench.scorer.objective().is_cost();
-    let aim = if question.aim == Aim::Gain && is_guarded { Aim::GainOnAll } else { question.aim };
+    let present = bench.present.as_deref().unwrap_or(bench);
+    let aim = match question.aim {
+        _ if bench.present.is_some() => Aim::Loss,
+        Aim::Gain if is_guarded => Aim::GainOnAll,
+        aim => aim,
+    };
     let level = if aim == Aim::Loss { adopt.alpha } else { terms.level };
-    let paired =
-        PairedTest { bench, base: &base.harness, challenger: bench, arms, aim, level, trial: terms.trial };
+    // Parity is tested once, on all cases. A fitted figure is not tested at all.
+    let may_repeat = bench.present.is_none() && (!terms.fitted || aim == Aim::Loss);
+    let paired = PairedTest {
+        bench: present,
+        base: &base.harness,
+        challenger: bench,
+        arms,
+        aim,
+        may_repeat,
+        level,
+        trial: terms.trial,
+    };
     let mut tested = paired.run().await?;
+    if tested.comparison.gain > Some(0.0) || aim == Aim::Loss {
+        tested.broken_guards.extend(losses_elsewhere(bench, &paired).await?);
+    }
     if question.confirms_loss && tested.comparison.p_loss <= adopt.alpha {
         let [base, new] = [base, winner].map(|version| jittered(bench, &version.harness, 1));
         let again =
@@ -144,7 +164,8 @@ pub(super) async fn test(
     }
 
     let [before, after] = &tested.probes;
-    let (contrast, served_by) = (after.contrast(before), &before.served_by() | &after.served_by());
+    let (contrast, mut served_by) = (after.contrast(before), after.served_by());
+    served_by.extend(before.served_by().into_iter().filter(|_| bench.present.is_none()));
     let notes = context.history.notes()?;
     let earlier = notes.of_harness::<Measurement>(base.harness.digest).map(|noted| noted.record);
     let earlier = earlier
@@ -152,13 +173,27 @@ pub(super) async fn test(
         .flat_map(|probe| probe.served_by);
     let served_before =
         earlier.filter(|version| !served_by.is_empty() && !served_by.contains(version)).collect();
-    let measure = |version: &Version, probe: &Probe, base: Option<&Probe>| {
+    let measure = |bench: &Bench, version: &Version, probe: &Probe, base: Option<&Probe>| {
         let label = base.map(|_| version.label.as_str());
         let figures = probe::measurement(bench, label, &version.harness, terms.part, probe, base);
         let figures = Measurement { trial: terms.trial, against_base: None, ..figures };
         context.history.note(version.commit, &figures).map(|()| figures)
     };
-    let figures = [measure(base, before, None)?, measure(winner, after, Some(before))?];
+    let figures = [measure(present, base, before, None)?, measure(bench, winner, after, Some(before))?];
+    let [usd_before, usd_after] =
+        figures.each_ref().map(|side| side.figures.get(Metric::Usd).map(|usd| usd * 1000.0));
+    let parity = tested.p_parity.map(|p| Parity {
+        holds: p <= terms.level,
+        margin: adopt.margin,
+        p,
+        with: present.executor.name(),
+        usd_before,
+        usd_after,
+        saved: usd_before
+            .filter(|&before| before > 0.0)
+            .zip(usd_after)
+            .map(|(before, after)| 1.0 - after / before),
+    });
     let test = GateTest {
         label: winner.label.clone(),
         run: question.run,
@@ -171,6 +206,7 @@ pub(super) async fn test(
         fixed: contrast.fixed.len(),
         broken: contrast.broken.len(),
         sketch: looks::sketch(terms.cases.iter().map(|&case| bench.cases.all[case].key)),
+        parity,
         course: Course {
             trial: terms.trial,
             repeats: Some(tested.repeats),
@@ -183,8 +219,33 @@ pub(super) async fn test(
         },
         comparison: tested.comparison,
         broken_guards: tested.broken_guards,
-        records_needed: tested.cases_needed,
+        records_needed: tested.p_parity.map_or(tested.cases_needed, |_| {
+            Some(parity::cases_needed(adopt.margin, terms.level)).filter(|&needed| needed > terms.cases.len())
+        }),
         conditions: bench.conditions(),
     };
     Ok((test, figures))
+}
+
+/// The same test on each executor of `[adopt] also`. Says on which of them it shows a loss.
+async fn losses_elsewhere(bench: &Bench, test: &PairedTest<'_>) -> Result<Vec<String>> {
+    let (adopt, mut losses) = (&bench.project().config.adopt, Vec::new());
+    for name in &adopt.also {
+        let (other, level) = (Bench::named(&bench.services, &bench.cases, name)?, adopt.guard_level());
+        let there = PairedTest {
+            bench: &other,
+            challenger: &other,
+            arms: test.arms.clone(),
+            aim: Aim::Loss,
+            level,
+            ..*test
+        };
+        let (comparison, metric) = (there.run().await?.comparison, other.scorer.objective());
+        if comparison.p_loss <= level {
+            let [before, after] = [comparison.base, comparison.new]
+                .map(|value| value.map_or("unknown".into(), |value| metric.show(value)));
+            losses.push(format!("on {name}, {metric} went from {before} to {after}"));
+        }
+    }
+    Ok(losses)
 }

@@ -32,4 +32,4 @@ pub use estimate::Estimate;
 pub use lock::Lock;
 pub use plan::{Driver, Options};
 pub use review::{Reasoned, Review};
-pub use run::{Run, just_ended};
+pub use run::{Run, executors, just_ended};

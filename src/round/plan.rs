@@ -1,7 +1,7 @@
 //! The choices of a search: which run to continue, which version is best, and whether to take another step.
 //! Nothing here has an effect.
 
-use crate::history::{Mode, RunStart, RunState, Stop};
+use crate::history::{Executors, Mode, RunStart, RunState, Stop};
 
 /// A bound for a search whose noise keeps looking like a gain.
 pub const MOST_STEPS: u32 = 6;
@@ -18,6 +18,7 @@ pub struct Options {
     /// Probe every version on every training case.
     pub full: bool,
     pub driver: Driver,
+    pub executors: Executors,
 }
 
 /// Who takes the steps of a run that this command starts.
@@ -52,6 +53,7 @@ impl Options {
         let wanted = self.k.is_none_or(|k| k == start.k && start.mode != Mode::Stepwise)
             && self.mode.is_none_or(|mode| mode == start.mode)
             && from.is_none_or(|from| start.from.as_ref().is_some_and(|(own, _)| own == from))
+            && (self.executors.executor.is_none() || self.executors == start.executors)
             && (self.driver != Driver::Person || start.folds.is_none());
         // With no candidate yet there is nothing to carry over to a harness that has changed since.
         let has_work = start.from.is_some() || run.made().next().is_some() || run.proposals.len() > 1;

@@ -20,12 +20,12 @@ use super::{
 use crate::{
     base::{AtPath, Error, Result},
     history::{
-        self, Decision, History, Landing, Noted, Part, RunStart, RunState, Seen, Summary, Verdict, Version,
-        adoption, runs,
+        self, Decision, Executors, History, Landing, Noted, Part, RunStart, RunState, Seen, Summary, Verdict,
+        Version, adoption, runs,
     },
     library::Entry,
     probe::Screen,
-    proof::{self, Partition},
+    proof::{self, Partition, verdict::Policy},
     record::Digest,
 };
 
@@ -56,6 +56,12 @@ fn open_run(history: &History, options: &Options) -> Result<Option<RunState>> {
     Ok(runs::last(history)?.filter(continues))
 }
 
+/// The executors that `options` name, or else those of the run that they continue.
+pub fn executors(history: &History, options: &Options) -> Result<Executors> {
+    let open = history.repo().resolve("HEAD").map(|_| open_run(history, options)).transpose()?.flatten();
+    Ok(open.map_or_else(|| options.executors.clone(), |open| open.start.executors))
+}
+
 /// The number of the round that ended last, if nothing has been committed since.
 pub fn just_ended(history: &History) -> Result<Option<u32>> {
     let head = history.repo().head()?;
@@ -74,6 +80,12 @@ impl<'a> Run<'a> {
         if history.project.working_harness()?.digest != head.harness.digest {
             context.say("The harness has uncommitted changes. They are left alone; the run starts from what is committed.");
         }
+        context
+            .config()
+            .adopt
+            .also
+            .iter()
+            .try_for_each(|name| context.config().executor_named(name).map(drop))?;
         let partition = Partition::held_out(bench, &*history.notes()?);
         let (base, start) = match open_run(history, &options)? {
             Some(open) => (history.version("base", open.base)?, open.start),
@@ -190,15 +202,31 @@ impl<'a> Run<'a> {
     pub async fn finish(&self, consent: Consent) -> Result<()> {
         let (context, search, history) = (self.context, &self.search, &self.context.history);
         let found = search.run().await?;
-        let reflected = reflect::reflect(search, &found, None);
+        let (reflected, best) = (reflect::reflect(search, &found, None), &found.best.version);
+        // The executor would be idle while the reflector thinks. A branch that has moved is tested as it then is.
+        let tested = async {
+            let has_moved =
+                history.project.harness_at(history.repo().head()?)?.digest != search.base.harness.digest;
+            // Another model may match the present one with no edit at all.
+            if has_moved || (found.winner().is_none() && context.bench.present.is_none()) {
+                return Ok(None);
+            }
+            context.say(&format!("{} is best on the training cases", best.label));
+            let folds = self.cross_validate().await?;
+            context.bench.services.progress.status("run", "the gate");
+            let question =
+                Question { run: Some(self.start.run), folds: &folds, ..Question::gain(&search.base, best) };
+            gate::look(context, &question).await.map(Some)
+        };
+        let (_, test) = try_join(reflected, tested).await?;
         let Some(winner) = found.winner() else {
-            reflected.await?;
+            let matches = test.filter(|test| Policy::of(context.config()).objection(test).is_none());
             let decision = Decision {
                 run: Some(self.start.run),
                 verdict: Verdict::Kept,
                 winner: search.base.label.clone(),
                 harness: search.base.harness.digest,
-                reason: found.why_none_won(),
+                reason: matches.map_or_else(|| found.why_none_won(), |_| "parity holds with no edit".into()),
                 adoption: None,
                 needs_approval: Vec::new(),
                 stopped: Some(found.stop),
@@ -206,27 +234,6 @@ impl<'a> Run<'a> {
             };
             return history.note(search.base.commit, &decision);
         };
-        context.say(&format!("{} is best on the training cases", winner.label()));
-        // The executor would be idle while the reflector thinks. A branch that has moved is tested as it then is.
-        let tested = async {
-            if history.project.harness_at(history.repo().head()?)?.digest == search.base.harness.digest {
-                let folds = self.cross_validate().await?;
-                let question = Question {
-                    run: Some(self.start.run),
-                    folds: &folds,
-                    ..Question::gain(&search.base, &winner.version)
-                };
-                gate::look(context, &question).await?;
-            }
-            Ok(())
-        };
-        if spending::allowance(context.bench).is_some() {
-            // The gate takes what is left of a budget, so it goes last.
-            reflected.await?;
-            tested.await?;
-        } else {
-            try_join(reflected, tested).await?;
-        }
         if history.repo().branch() != self.start.branch {
             let back = self.start.branch.as_deref().unwrap_or("its commit");
             return Err(Error::stopped("another branch was checked out during the run")
@@ -294,6 +301,7 @@ async fn new_start(
         folder: history.repo().prefix().into(),
         harness: head.harness.digest,
         from,
+        executors: context.bench.executors.clone(),
         folds: partition.folds_wanted(context.bench).filter(|_| may_fold),
     })
 }

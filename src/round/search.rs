@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::Result,
-    history::{Label, Mode, Stop, Version},
+    history::{Label, Measurement, Mode, Stop, Version},
     model::Account,
     probe::{BATCH, Probe, Reference, Screen},
     proof::must_pass,
@@ -139,6 +139,11 @@ impl Search<'_> {
     /// Runs the base on the first cases, and then the version that the editors start from, if that is another.
     pub async fn first_step(&self) -> Result<Step> {
         let base = Measured::unmeasured(self.base.clone());
+        self.context
+            .bench
+            .services
+            .progress
+            .status("run", &format!("{}measuring the base", self.branches.folder()));
         let mut step =
             Step { number: self.first_round, parent: base.clone(), base, met: 0, inv_rests: false };
         self.meet(&mut step).await?;
@@ -207,6 +212,7 @@ impl Search<'_> {
 
     /// Proposes, probes and composes.
     async fn take(&self, step: &Step) -> Result<Vec<Measured>> {
+        self.announce(step.number);
         let evidence = evidence::of_step(self, step).await?;
         let labels = self.labels(step.number).filter(|label| !(step.inv_rests && label.role == Role::Inv));
         let proposed =
@@ -217,6 +223,12 @@ impl Search<'_> {
         let mut made: Vec<Measured> = try_join_all(proposed).await?.into_iter().flatten().collect();
         made.extend(compose::compose_all(self, step, &made).await?);
         Ok(made)
+    }
+
+    fn announce(&self, round: u32) {
+        let (step, most) = (round - self.first_round + 1, self.plan.most_steps());
+        let state = format!("{}step {step} of at most {most}", self.branches.folder());
+        self.context.bench.services.progress.status("run", &state);
     }
 
     pub fn labels(&self, round: u32) -> impl Iterator<Item = Label> {
@@ -245,7 +257,15 @@ impl Search<'_> {
     }
 
     fn note(&self, version: &Measured, base: &Measured) -> Result<()> {
-        self.branches.note(version.version.commit, || self.feedback.measurement(version, base))
+        let measurement =
+            || self.feedback.measurement(version, base).inspect(|figures| self.show(version, figures));
+        self.branches.note(version.version.commit, measurement)
+    }
+
+    fn show(&self, version: &Measured, figures: &Measurement) {
+        let (metric, mark) = (figures.conditions.metric, if figures.partial { "~" } else { "" });
+        let value = figures.value().map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)));
+        self.context.bench.services.progress.status(version.label(), &format!("{metric} {value}"))
     }
 }
 

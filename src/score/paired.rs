@@ -220,14 +220,14 @@ impl Sample {
     }
 
     /// A Poisson bootstrap: each unit is taken a Poisson(1) number of times, so a kind needs one draw.
-    fn interval(&self, tail: f64) -> Option<(f64, f64)> {
+    fn interval(&self, tail: f64, figure: impl Fn(&Sums) -> Option<f64>) -> Option<(f64, f64)> {
         let mut random = ChaCha8Rng::seed_from_u64(1);
         let draws = (WORK / self.kinds.len().max(1)).clamp(MIN_DRAWS, MAX_RESAMPLES);
         let taken = |kind: &Kind| Poisson::new(kind.count as f64).expect("a kind has a unit");
         let taken: Vec<Poisson<f64>> = self.kinds.iter().map(taken).collect();
         let resample = |_| {
             let mut taken = taken.iter();
-            self.gain(&self.sums(|_| taken.next().map_or(0.0, |taken| random.sample(taken))))
+            figure(&self.sums(|_| taken.next().map_or(0.0, |taken| random.sample(taken))))
         };
         let mut gains: Vec<f64> = (0..draws).filter_map(resample).collect();
         gains.sort_by(f64::total_cmp);
@@ -260,7 +260,7 @@ impl Scheme {
         let gain = figures::gain(metric, base, new);
         let (p, p_loss) = sample.p_values();
         let [p, p_loss] = [p, p_loss].map(|p| (p / share).min(1.0));
-        let (low, high) = gain.and_then(|_| sample.interval(TAIL * share)).unzip();
+        let (low, high) = gain.and_then(|_| sample.interval(TAIL * share, |sums| sample.gain(sums))).unzip();
         Comparison {
             base,
             new,
@@ -272,6 +272,11 @@ impl Scheme {
             changed: sample.changed_records,
             records: pairs.len(),
         }
+    }
+
+    /// The 90% interval of the new version's own figure.
+    pub fn interval(&self, pairs: &[Pair]) -> Option<(f64, f64)> {
+        self.sample(pairs).interval(TAIL, |[_, new]| figures::mean(new))
     }
 
     /// The gain in the objective, without what garbled replies seem to add.

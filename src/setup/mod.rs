@@ -228,7 +228,7 @@ fn executor(draft: &mut Draft, given: &Given) -> Result<()> {
         .model
         .iter()
         .filter(|_| !draft.has("executor", "agent") || given.agent == Some(AgentName::Builtin));
-    for model in ours.chain(&given.editor) {
+    for model in ours.chain(&given.editor).filter(|model| *model != crate::model::STAND_IN) {
         Provider::of(model)?;
     }
     if given.model.is_none() && given.data.is_some() && given.agent.is_none() {

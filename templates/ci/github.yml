@@ -22,11 +22,13 @@ concurrency:
 env:
   # The git URL that git-harness is installed from. Every job fails while it is empty.
   SOURCE: {{ source | tojson }}
+  # Its commit. If this is empty, the newest is taken.
+  COMMIT: {{ commit | tojson }}
 
 {% set install %}
       # Before the checkout, so that no file of the repository has a say in the build.
       - name: Install git-harness
-        run: cargo install --locked --git "${SOURCE:?set SOURCE in this workflow to the git URL of git-harness}" git-harness
+        run: cargo install --locked --git "${SOURCE:?set SOURCE in this workflow to the git URL of git-harness}" ${COMMIT:+--rev "$COMMIT"} git-harness
 {% endset %}
 jobs:
   gate:

@@ -18,6 +18,8 @@ mod init;
 mod kinds_of_repo;
 mod labels;
 mod library;
+mod newcomer;
+mod other_models;
 mod own_prompts;
 mod past_fixes;
 mod pipeline;

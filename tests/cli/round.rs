@@ -358,9 +358,10 @@ fn several_executors_give_one_table() {
         "eager",
         &format!(r#"{{ model = "openai/eager", base_url = "{}/v1" }}"#, other.url()),
     );
-    insta::assert_snapshot!(
-        lab.harness(&["probe", "main", "inv1", "--executor", "default,eager"]).exits(0).stdout
-    );
+    let table = lab.harness(&["probe", "main", "inv1", "--executor", "default,eager"]).exits(0).stdout;
+    insta::assert_snapshot!(regex::Regex::new(r"(?m) +[\d.]+$").unwrap().replace_all(&table, " [seconds]"));
+    assert_eq!(lab.json(&["log"])[0]["model"], "openai/mock");
+    assert_eq!(lab.json(&["status"])["train"]["model"], "openai/mock");
     lab.harness(&["probe", "--executor", "lazy"]).exits(2).says("default, eager");
 }
 

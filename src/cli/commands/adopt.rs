@@ -2,7 +2,7 @@ use super::run::hand_in;
 use crate::{
     base::Result,
     cli::{Ui, pull_requests::PullRequests},
-    history::{Verdict, runs, summary},
+    history::{History, Verdict, runs, summary},
     probe::Bench,
     round::{Consent, Context, Lock, Options, Run, adopt, just_ended},
 };
@@ -18,7 +18,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let bench = Bench::new(&ui.services()?)?;
+    let services = ui.services()?;
+    let history = History::new(&services.project);
+    // A winner is tested with the executors of the run that made it.
+    let made_by = match &args.label {
+        Some(label) => runs::of_candidate(&history, &history.named(label)?)?,
+        None => runs::last(&history)?.filter(|run| {
+            run.decision
+                .as_ref()
+                .is_none_or(|last| matches!(last.record.verdict, Verdict::Review | Verdict::Inconclusive))
+        }),
+    };
+    let bench = Bench::of(&services, &made_by.map(|run| run.start.executors).unwrap_or_default())?;
     let _lock = Lock::take(&bench.project().repo)?;
     let context = Context::new(&bench)?;
     let history = &context.history;

@@ -72,7 +72,7 @@ fn describe(report: &Report, is_live: bool) -> String {
     );
     facts.extend(report.score.iter().flat_map(score));
     let power = report.power.iter().flat_map(forecast::power);
-    facts.extend(["Proof", "", ""].into_iter().zip(power));
+    facts.extend(["Proof", "", "", ""].into_iter().zip(power));
     facts.extend(report.executor.clone().map(|name| ("Executor", name)));
     facts.extend(report.editor.clone().map(|name| ("Editor", name)));
     let facts: Vec<String> = facts.iter().map(|(name, fact)| format!("{name:9} {fact}")).collect();

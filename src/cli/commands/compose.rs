@@ -1,8 +1,7 @@
-use super::run::{SearchArgs, show};
+use super::run::{SearchArgs, bench, show};
 use crate::{
     base::Result,
     cli::Ui,
-    probe::Bench,
     round::{Context, Driver, Lock, Run},
 };
 
@@ -14,10 +13,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let bench = Bench::new(&ui.services()?)?;
+    let options = args.search.options(Driver::Commands)?;
+    let bench = bench(ui, &options)?;
     let _lock = Lock::take(&bench.project().repo)?;
     let context = Context::new(&bench)?;
-    let run = Run::open(&context, args.search.options(Driver::Commands)?).await?;
+    let run = Run::open(&context, options).await?;
     run.compose().await?;
     show(ui, &run.summary()?);
     Ok(())

@@ -52,16 +52,18 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     ui.show(&draft, || {
         let remarks: String = draft.remarks.iter().map(|remark| format!("{remark}\n")).collect();
         let files: String = draft.files.iter().map(|path| format!("Wrote {path}.\n")).collect();
-        format!("Wrote {FILE_NAME}:\n\n{draft}\n{files}{remarks}{ci}Next: {next}.")
+        format!("Wrote {FILE_NAME}:\n\n{draft}\n{files}{remarks}{ci}`git harness skill` lets your own coding agent take it from here.\nNext: {next}.")
     });
     Ok(())
 }
 
 fn workflow(ui: &Ui, replace: bool) -> Result<(PathBuf, String)> {
     let (path, secrets) = forge::write_workflow(&ui.project()?, replace)?;
-    let secrets: String =
-        secrets.iter().map(|name| format!(", and add the secret {name} to Actions")).collect();
+    let source = forge::installed_from()
+        .is_none()
+        .then(|| "Set SOURCE in it to the git URL of git-harness.\n".to_owned());
+    let secrets = secrets.iter().map(|name| format!("Add the secret {name} to Actions.\n"));
     let text =
-        format!("Wrote {}. Set SOURCE in it to the git URL of git-harness{secrets}.\n", path.display());
+        format!("Wrote {}.\n{}", path.display(), source.into_iter().chain(secrets).collect::<String>());
     Ok((path, text))
 }

@@ -1,20 +1,23 @@
-//! The commands, in the order that `help` lists them.
+//! The commands, grouped by job as the help lists them.
 
 use super::Ui;
 use crate::base::Result;
 
 /// Each command's module has `Args`, whose comment is its help, and `async fn run(Args, &Ui)`.
 macro_rules! commands {
-    ($($variant:ident: $module:ident,)*) => {
+    ($($heading:literal { $($variant:ident: $module:ident),* })*) => {
+        /// The commands under each heading of the help.
+        pub const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($module)),*])),*];
+
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($variant($module::Args),)*
+            $($($variant($module::Args),)*)*
         }
 
         impl Command {
             pub async fn run(self, ui: &Ui) -> Result<()> {
                 match self {
-                    $(Self::$variant(args) => Box::pin($module::run(args, ui)).await,)*
+                    $($(Self::$variant(args) => Box::pin($module::run(args, ui)).await,)*)*
                 }
             }
         }
@@ -50,56 +53,19 @@ mod revert;
 mod run;
 mod schema;
 mod show;
+mod skill;
 mod solve;
 mod status;
 mod tasks;
 mod trim;
 
 commands! {
-    // Start
-    Demo: demo,
-    Init: init,
-    Label: label,
-    Check: check,
-    Hook: hook,
-
-    // Improve
-    Run: run,
-    Propose: propose,
-    Probe: probe,
-    Compose: compose,
-    Adopt: adopt,
-    Reflect: reflect,
-
-    // Open-ended tasks
-    Solve: solve,
-    Tasks: tasks,
-    Analyze: analyze,
-    Add: add,
-
-    // Look
-    Status: status,
-    Log: log,
-    Show: show,
-    Diff: diff,
-    Report: report,
-    Library: library,
-
-    // Team
-    Pr: pr,
-    Gate: gate,
-    Push: push,
-    Fetch: fetch,
-    Revert: revert,
-    Gc: gc,
-
-    // Explain
-    Blame: blame,
-    Ablate: ablate,
-    Trim: trim,
-
-    // Install
-    Man: man,
-    Completions: completions,
-    Schema: schema,
+    "Start here" { Demo: demo, Init: init, Check: check, Run: run, Status: status }
+    "Review and share" { Show: show, Diff: diff, Log: log, Report: report, Adopt: adopt, Pr: pr, Revert: revert, Push: push, Fetch: fetch }
+    "Guard changes" { Gate: gate, Hook: hook }
+    "Get cases" { Label: label, Tasks: tasks }
+    "Understand" { Probe: probe, Analyze: analyze, Blame: blame, Ablate: ablate, Trim: trim, Library: library }
+    "One step at a time" { Propose: propose, Compose: compose, Reflect: reflect }
+    "Work on one task" { Solve: solve, Add: add }
+    "Set up and tidy" { Skill: skill, Man: man, Completions: completions, Schema: schema, Gc: gc }
 }

@@ -18,6 +18,7 @@ use crate::{
     record::Failure,
     report::{self, Table},
     round::{Context, measure::measure},
+    score::Metric,
 };
 
 /// Measure a version of the harness, and note the figures on its commit
@@ -29,7 +30,7 @@ pub struct Args {
     /// Which cases
     #[arg(long, default_value = "train")]
     split: Part,
-    /// Use `[executors.NAME]`; `default` is `[executor]`. Several give one table of harness by model
+    /// Use `[executors.NAME]`; `default` is `[executor]`. Several give one table of quality, cost and latency
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     executor: Vec<String>,
     /// Compare with no harness at all, in score and in tokens
@@ -50,6 +51,9 @@ struct Probed {
     commit: Option<Oid>,
     #[serde(flatten)]
     measurement: Measurement,
+    /// The 90% interval of the metric, where executors are compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    interval: Option<(f64, f64)>,
     /// One example for each cause of unparsed replies. It may quote a case, so no note holds it.
     details: BTreeMap<Failure, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -71,8 +75,8 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     } else {
         args.revisions.iter().map(|name| Some(name.as_str())).collect()
     };
-    let by_executor = try_join_all(runners.iter().map(async |runner| {
-        let bench = Bench::with(&services, cases.clone(), runner)?;
+    let by_executor = try_join_all(runners.iter().zip(&names).map(async |(runner, name)| {
+        let bench = Bench::with(&services, cases.clone(), runner)?.called(name);
         let context = Context::new(&bench)?;
         let mut probed = Vec::new();
         for revision in &revisions {
@@ -81,6 +85,9 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 version: revision.unwrap_or("working tree").into(),
                 commit,
                 measurement,
+                interval: (names.len() > 1)
+                    .then(|| bench.scorer.interval(&probe.pairs(&probe, bench.families())))
+                    .flatten(),
                 details: probe.details(),
                 skills: skill_figures(&cases, &probe),
             });
@@ -160,16 +167,36 @@ fn executors(config: &Config, args: &Args) -> Result<Vec<(String, Runner)>> {
 
 fn by_model(names: &[String], by_executor: &[Vec<Probed>]) -> Table {
     let metric = by_executor[0][0].measurement.conditions.metric;
-    let columns = names
-        .iter()
-        .zip(by_executor)
-        .map(|(name, probed)| format!("{name} ({})", probed[0].measurement.conditions.model));
-    let mut table = Table::new([metric.name().to_owned()].into_iter().chain(columns));
-    for (row, first) in by_executor[0].iter().enumerate() {
-        let values = by_executor.iter().map(|probed| {
-            probed[row].measurement.value().map(|value| metric.show(value)).unwrap_or_default()
-        });
-        table.row([first.version.clone()].into_iter().chain(values));
+    let mut table = Table::new([
+        "version",
+        "executor",
+        "model",
+        metric.name(),
+        "90% interval",
+        "per 1,000 cases",
+        "seconds a case",
+    ]);
+    for version in 0..by_executor[0].len() {
+        for (name, Probed { version, measurement, interval, .. }) in
+            names.iter().zip(by_executor.iter().map(|own| &own[version]))
+        {
+            let show = |metric: Metric| {
+                measurement.figures.get(metric).map(|value| metric.show(value)).unwrap_or_default()
+            };
+            // Resampling cases that are all right gives a point, which would claim certainty.
+            let interval = interval.filter(|(low, high)| low < high);
+            table.row([
+                version.clone(),
+                name.clone(),
+                measurement.conditions.model.clone(),
+                show(metric),
+                interval
+                    .map(|(low, high)| format!("{} to {}", metric.show(low), metric.show(high)))
+                    .unwrap_or_default(),
+                report::run::money(measurement.figures.get(Metric::Usd).map(|usd| usd * 1000.0)),
+                show(Metric::Seconds),
+            ]);
+        }
     }
     table
 }

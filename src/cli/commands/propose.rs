@@ -1,10 +1,9 @@
 use std::fmt::Write;
 
-use super::run::{SearchArgs, show};
+use super::run::{SearchArgs, bench, show};
 use crate::{
     base::Result,
     cli::Ui,
-    probe::Bench,
     round::{Context, Driver, Lock, Run},
 };
 
@@ -19,14 +18,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let bench = Bench::new(&ui.services()?)?;
+    let options = args.search.options(if args.manual { Driver::Person } else { Driver::Commands })?;
+    let bench = bench(ui, &options)?;
     let _lock = Lock::take(&bench.project().repo)?;
     let context = Context::new(&bench)?;
-    let run = Run::open(
-        &context,
-        args.search.options(if args.manual { Driver::Person } else { Driver::Commands })?,
-    )
-    .await?;
+    let run = Run::open(&context, options).await?;
     if !args.manual {
         run.propose().await?;
         show(ui, &run.summary()?);

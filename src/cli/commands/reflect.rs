@@ -1,7 +1,6 @@
 use crate::{
     base::Result,
     cli::Ui,
-    probe::Bench,
     round::{Context, Lock, Options, Run, just_ended},
 };
 
@@ -12,7 +11,7 @@ use crate::{
 pub struct Args {}
 
 pub async fn run(_: Args, ui: &Ui) -> Result<()> {
-    let bench = Bench::new(&ui.services()?)?;
+    let bench = super::run::bench(ui, &Options::default())?;
     let _lock = Lock::take(&bench.project().repo)?;
     let context = Context::new(&bench)?;
     let entry = match just_ended(&context.history)? {

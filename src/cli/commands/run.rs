@@ -4,11 +4,11 @@ use crate::{
     analyze::Analysis,
     base::Result,
     cli::{Ui, pull_requests::PullRequests},
-    history::{History, Mode, Summary, runs, summary},
+    history::{Executors, History, Mode, Summary, runs, summary},
     probe::Bench,
     proof::{Partition, Power},
     report,
-    round::{Consent, Context, Driver, Lock, Options, Run, estimate},
+    round::{self, Consent, Context, Driver, Lock, Options, Run, estimate},
 };
 
 /// Search for a better harness, and adopt it if cases that no editor saw prove its gain
@@ -41,6 +41,8 @@ pub struct SearchArgs {
     /// Probe every version on every training case, not only on the informative ones
     #[arg(long)]
     full: bool,
+    #[command(flatten)]
+    executors: Executors,
 }
 
 impl SearchArgs {
@@ -48,13 +50,27 @@ impl SearchArgs {
         let file = self.from.as_deref().map(Path::new).filter(|path| path.is_file());
         let analysis = file.map(Analysis::load).transpose()?.map(|analysis| analysis.render());
         let from = self.from.filter(|_| analysis.is_none());
-        Ok(Options { k: self.k, mode: self.mode, from, analysis, full: self.full, driver })
+        Ok(Options {
+            k: self.k,
+            mode: self.mode,
+            from,
+            analysis,
+            full: self.full,
+            driver,
+            executors: self.executors,
+        })
     }
 }
 
+/// With the executors of the run that `options` start or continue.
+pub fn bench(ui: &Ui, options: &Options) -> Result<Bench> {
+    let services = ui.services()?;
+    Bench::of(&services, &round::executors(&History::new(&services.project), options)?)
+}
+
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
-    let bench = Bench::new(&ui.services()?)?;
     let options = args.search.options(Driver::Run)?;
+    let bench = bench(ui, &options)?;
     if args.dry_run {
         let history = History::new(bench.project());
         let partition = Partition::held_out(&bench, &*history.notes()?);

@@ -44,8 +44,9 @@ fn describe(trimmed: &Trimmed) -> String {
             out,
             "\nAlways-on text: {before} → {after} characters. Saved per case: tokens {tokens}, money {usd}."
         );
-        let loss = (look.comparison.gain < Some(0.0))
-            .then(|| format!(" A loss this large has p = {:.3}.", look.comparison.p_loss));
+        let loss = (look.comparison.p_loss < 0.5).then(|| {
+            format!(" A loss this large has {}.", crate::report::run::p_value(look.comparison.p_loss))
+        });
         let _ = writeln!(out, "{}.{}", change(look, &look.cases()), loss.unwrap_or_default());
         if let Some(low) = look.comparison.low.filter(|low| *low < 0.0) {
             let _ = writeln!(

@@ -17,7 +17,7 @@ use crate::{
     analyze,
     base::{Result, text},
     harness::diff,
-    probe::{Bench, Probe, traces},
+    probe::{BATCH, Bench, Probe, traces},
     record::{Files, Role},
 };
 
@@ -49,7 +49,17 @@ impl<'a> Shown<'a> {
 pub async fn of_step(search: &Search<'_>, step: &Step) -> Result<Evidence> {
     let (context, probe) = (search.context, &step.parent.probe);
     let (bench, room) = (context.bench, context.config().round.evidence_chars);
-    let Shown { text, groups, right } = search.feedback.results(probe);
+    let Shown { text, mut groups, right } = search.feedback.results(probe);
+    if let Some(present) = &bench.present {
+        let failures: Vec<usize> = probe.failures().take(BATCH).collect();
+        let theirs = present.probe("present model", &search.base.harness, &failures, None).await?;
+        let within_reach = probe.contrast(&theirs).broken;
+        groups
+            .iter_mut()
+            .for_each(|group| group.cases.retain(|case| within_reach.binary_search(case).is_err()));
+        let title = "Wrong, though a stronger model gets them right from the same harness: spell out what it took for granted";
+        groups.insert(0, Group::graded(title, "within-reach", within_reach, probe));
+    }
     let mut evidence = Evidence { digest: text::clip(&text, room / 4).into(), ..Evidence::default() };
     if !text.is_empty() {
         evidence.files.put("figures.md", text);

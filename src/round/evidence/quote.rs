@@ -38,7 +38,9 @@ pub fn quote(bench: &Bench, evidence: &mut Evidence, groups: &[Group], room: usi
     let ordered: Vec<_> =
         groups.iter().map(|group| interleaved(bench, group.cases.clone(), group.probe)).collect();
     let mut quoted = vec![Vec::new(); groups.len()];
-    let (mut left, limit) = (room, (room / 12).max(300));
+    // A case has about four long fields, and a few cases may have all the room.
+    let shares = (4 * ordered.iter().map(Vec::len).sum::<usize>()).clamp(4, 12);
+    let (mut left, limit) = (room, (room / shares).max(300));
     for turn in 0..ordered.iter().map(Vec::len).max().unwrap_or(0) {
         for ((group, cases), quoted) in groups.iter().zip(&ordered).zip(&mut quoted) {
             let Some(&case) = cases.get(turn).filter(|_| quoted.len() == turn) else { continue };

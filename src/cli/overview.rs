@@ -1,0 +1,54 @@
+//! `git harness` alone: where you stand, and the one next step.
+
+use super::Ui;
+use crate::{
+    base::{Result, text},
+    config::{Config, FILE_NAME},
+    git::Repo,
+    history::{History, runs, summary},
+    report,
+};
+
+pub fn show(ui: &Ui) -> Result<()> {
+    let (state, next) = standing(ui)?;
+    ui.show(&serde_json::json!({ "state": state, "next": next }), || {
+        format!("{state}\nNext: {next}\n\n`git harness -h` lists the commands.")
+    });
+    Ok(())
+}
+
+fn standing(ui: &Ui) -> Result<(String, String)> {
+    let (folder, said) = (ui.folder()?, |state: &str, next: &str| Ok((state.into(), next.into())));
+    if Config::find_root(&folder).is_err() {
+        return match Repo::open(&folder) {
+            Ok(_) => {
+                said(&format!("This repository has no {FILE_NAME} yet."), "`git harness init` writes one.")
+            }
+            Err(_) => said(
+                "This folder is in no git repository.",
+                "`git harness demo` shows a whole run, and needs no key.",
+            ),
+        };
+    }
+    let project = ui.project()?;
+    let (history, head) = (History::new(&project), project.repo.resolve("HEAD"));
+    let files =
+        head.map(|head| project.harness_at(head)).transpose()?.map_or(0, |harness| harness.files.len());
+    if files == 0 {
+        return said(
+            "The harness is not committed yet.",
+            "commit it, and `git harness check` then tries a few cases.",
+        );
+    }
+    let Some(run) = runs::last(&history)? else {
+        let state = format!("The harness has {}, and has had no run here.", text::count(files, "file"));
+        return said(&state, "`git harness check` tries a few cases, and says what a run will cost.");
+    };
+    let summary = summary::today(&history, &run)?;
+    let open = || format!("Round {} has no verdict yet.", run.start.round);
+    let lines = [
+        Some(report::run::verdict(&summary).unwrap_or_else(open)),
+        summary.holdout.as_ref().map(report::run::comparison),
+    ];
+    Ok((lines.into_iter().flatten().collect::<Vec<_>>().join("\n"), report::run::next_step(&summary)))
+}
