@@ -141,6 +141,7 @@ fn files_as_people_save_them_give_the_same_cases() {
             CLEAN.replace("text,label", " Text , LABEL").replacen(",urgent", ", Urgent ", 1).into(),
         ),
         ("full-stop.csv", CLEAN.replace("heat,urgent", "heat,urgent.").into()),
+        ("total.csv", format!("{CLEAN}Total,4\n").into()),
         ("header-again.csv", CLEAN.replace("No heat", "text,label\nNo heat").into()),
         ("lines.jsonl", json.join("\r\n\r\n").into()),
         ("lines.json", json.join("\n").into()),

@@ -11,6 +11,7 @@ mod outside;
 mod paired;
 mod prose;
 mod reply;
+mod rules;
 mod scheme;
 mod tally;
 mod task;

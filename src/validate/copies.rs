@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     base::text,
-    cases::{Case, Cases, Input},
+    cases::{Case, Cases, Input, label},
     record::{Files, Split},
 };
 
@@ -43,7 +43,7 @@ fn texts<'a>(cases: &Cases, case: &'a Case) -> Vec<Cow<'a, str>> {
         texts.extend(row.fields.values().filter_map(|field| field.as_str()).map(Cow::from));
     }
     if cases.classes.is_empty() {
-        texts.extend(case.expected.iter().map(Cow::from));
+        texts.extend(case.expected.iter().flat_map(|label| label::members(label)));
     }
     texts.dedup();
     texts
