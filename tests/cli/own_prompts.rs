@@ -137,7 +137,11 @@ fn a_candidate_is_adopted_after_the_program_around_it_has_changed() {
     repo.harness(&["propose"]).exits(0);
     repo.harness(&["check", "inv1"]).exits(0);
     repo.write("bot.ts", format!("// New\n{}", source.replace("Label", "Sort"))).commit("Edit both");
-    repo.harness(&["adopt", "inv1"]).exits(0);
+    let committed = repo.read("bot.ts");
+    repo.write("bot.ts", format!("{committed}// Unsaved\n"));
+    assert_ne!(repo.harness(&["adopt", "inv1"]).says("bot.ts").status, 0);
+    assert!(repo.read("bot.ts").ends_with("// Unsaved\n"));
+    repo.write("bot.ts", committed).harness(&["adopt", "inv1"]).exits(0);
     let added = ADDED.replace('\\', "\\\\").replace('`', "\\`");
     assert_eq!(
         repo.read("bot.ts"),

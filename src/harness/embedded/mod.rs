@@ -138,7 +138,11 @@ impl Host {
 
     /// The string of this name, or each message of the list of this name.
     pub fn parts(&self, name: &str) -> Result<Vec<Part>> {
-        let (path, full) = (format!("{}#{name}", self.path), self.full_name(name)?);
+        self.parts_of(name, self.full_name(name)?)
+    }
+
+    fn parts_of(&self, name: &str, full: String) -> Result<Vec<Part>> {
+        let path = format!("{}#{name}", self.path);
         if self.role_at(&full, 0).is_none() {
             let entry = self.only(&full)?;
             return Ok(vec![Part { path, text: self.text(entry)?, entry }]);
@@ -154,10 +158,10 @@ impl Host {
                 .hint("name each string by itself, or run your program with [executor] command")
             };
             let (speaker, content) = self.role_at(&full, index).ok_or_else(unusable)?;
-            let parts_of = |part| format!("{content}.{part}");
-            let is_one_part = self.has_below(&parts_of("0.text")) && !self.has_below(&parts_of("1"));
+            let below = |part| format!("{content}.{part}");
+            let is_one_part = self.has_below(&below("0.text")) && !self.has_below(&below("1"));
             let entry =
-                self.only(&if is_one_part { parts_of("0.text") } else { content }).map_err(|_| unusable())?;
+                self.only(&if is_one_part { below("0.text") } else { content }).map_err(|_| unusable())?;
             let is_input = speaker == Speaker::User && index + 1 == count && self.language.is_program();
             if is_input && matches!(self.entries[entry].form, Form::Other { .. }) {
                 break;
@@ -248,8 +252,10 @@ impl Host {
             let ends = ["0.role", "0.content", "0.0"];
             let above = ends.iter().find_map(|end| entry.name.strip_suffix(end));
             let above = above.filter(|above| above.is_empty() || above.ends_with('.'));
-            let name = above.map(|above| above.strip_suffix('.').unwrap_or(MESSAGES));
-            match name.and_then(|name| Some((name, self.parts(name).ok()?))) {
+            let full =
+                above.map(|above| above.trim_end_matches('.')).filter(|full| self.role_at(full, 0).is_some());
+            let name = full.filter(|full| !full.is_empty()).unwrap_or(MESSAGES);
+            match full.and_then(|full| Some((name, self.parts_of(name, full.into()).ok()?))) {
                 Some((name, parts)) if !parts.is_empty() => {
                     let texts: Vec<_> = parts.into_iter().map(|part| part.text.value).collect();
                     found.push((name.into(), texts.join("\n\n")));

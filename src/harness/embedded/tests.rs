@@ -55,6 +55,8 @@ fn says_why_a_name_gives_no_text() {
         ("a.py", "class A:\n  P = 'a'\nclass B:\n  P = 'b'", "more than one P"),
         ("a.py", "# P = 'a'\nQ = \"P = 'a'\"", "no string named P"),
         ("a.ts", "const P = sql`a`", "is computed"),
+        ("a.yaml", "Q: [{role: sytsem, content: a}]", "no string named P"),
+        ("a.json", r#"[{"content": "a"}, ["b"]]"#, "no string named P"),
         ("a.yaml", "P: 7", "is not a string"),
         ("a.yaml", "P: [{role: user, content: a}, {role: tool, content: b}]", "message 2 of"),
         ("a.json", "{\"P\": ", "cannot be read"),

@@ -24,11 +24,8 @@ pub(super) fn read(path: &str, text: &str, fixed: &mut Fields) -> Result<Option<
     }
     let broken =
         |why: String| Error::input(format!("{path} cannot be read: {why}")).hint("correct that file");
-    let (settings, body): (Value, _) = if text.starts_with("---") {
-        front_matter::split(text).map_err(broken)?
-    } else {
-        (Value::Null, text)
-    };
+    let (settings, body): (Value, _) =
+        if has_front_matter(text) { front_matter::split(text).map_err(broken)? } else { (Value::Null, text) };
     let inputs = &settings["inputs"];
     let listed =
         inputs.as_array().into_iter().flatten().filter_map(|input| Some((input["name"].as_str()?, input)));
@@ -37,7 +34,7 @@ pub(super) fn read(path: &str, text: &str, fixed: &mut Fields) -> Result<Option<
         listed.chain(named).filter_map(|(name, input)| Some((name.into(), input.get("default")?.clone()))),
     );
     fixed.extend(settings["input"]["default"].as_object().cloned().unwrap_or_default());
-    let (speaker, template) = match path.ends_with(".prompty") {
+    let (speaker, template) = match is_prompty(path) {
         true => {
             (Speaker::System, Template::prompty(body, settings["template"].to_string().contains("mustache")))
         }
@@ -52,8 +49,16 @@ pub fn is_chat_file(path: &str, text: &str) -> bool {
 
 /// A `.prompt` file with no sign of Dotprompt is an ordinary system prompt.
 fn has_front_matter_format(path: &str, text: &str) -> bool {
-    let is_dotprompt = text.starts_with("---") || text.contains("{{role") || text.contains("{{#");
-    !path.contains('#') && (path.ends_with(".prompty") || (path.ends_with(".prompt") && is_dotprompt))
+    let is_dotprompt = has_front_matter(text) || text.contains("{{role") || text.contains("{{#");
+    !path.contains('#') && (is_prompty(path) || (path.to_lowercase().ends_with(".prompt") && is_dotprompt))
+}
+
+fn is_prompty(path: &str) -> bool {
+    path.to_lowercase().ends_with(".prompty")
+}
+
+fn has_front_matter(text: &str) -> bool {
+    text.trim_start_matches('\u{FEFF}').starts_with("---")
 }
 
 fn message_list(path: &str, text: &str) -> Option<Host> {
@@ -75,7 +80,8 @@ pub fn fixed_parts(path: &str, text: &str) -> Vec<Range<usize>> {
     }
     let body = body(path, text);
     let parts = read(path, text, &mut Fields::new()).ok().flatten().unwrap_or_default();
-    let start = text.len() - if path.ends_with(".prompt") { body.trim_start() } else { body }.len();
+    let start =
+        text.len() - if path.to_lowercase().ends_with(".prompt") { body.trim_start() } else { body }.len();
     let tags =
         parts.iter().flat_map(|part| part.template.tags()).map(|tag| start + tag.start..start + tag.end);
     let settings = (body.len() < text.len()).then_some(0..text.len() - body.len());

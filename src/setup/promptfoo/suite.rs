@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     base::{Error, Result, text},
-    cases::{attachment, field::as_text},
+    cases::{attachment, field::as_text, table::Table},
+    config::DataConfig,
 };
 
 const LABEL: &str = "__expected";
@@ -69,14 +70,14 @@ impl Import {
                 continue;
             };
             let is_remote = reference.contains("://") && !reference.starts_with("file://");
-            if is_code(reference) || is_remote || reference.contains(".xls") || depth > 4 {
+            if is_code(reference) || is_remote || reference.contains('#') || depth > 4 {
                 self.leave(format!("the tests from {reference}"));
                 continue;
             }
             for file in self.files(reference)? {
                 let path = self.root.join(&file);
-                let listed = match file.rsplit('.').next() {
-                    Some("csv") => csv_tests(&path)?,
+                let listed = match file.to_lowercase().rsplit('.').next() {
+                    Some("csv" | "tsv" | "xlsx") => table_tests(&self.root, &file)?,
                     Some("jsonl") => {
                         let lines = serde_json::Deserializer::from_str(&text::read(&path)?)
                             .into_iter::<Value>()
@@ -209,15 +210,12 @@ fn checks(draft: &mut Draft, rows: &[Row]) -> Result<Vec<Value>> {
     Ok(labels)
 }
 
-fn csv_tests(path: &Path) -> Result<Value> {
-    let broken =
-        |error: csv::Error| Error::input(format!("{}: {error}", path.display())).hint("correct that row");
-    let source = text::read(path)?;
-    let mut reader = csv::Reader::from_reader(source.as_bytes());
-    let header = reader.headers().map_err(broken)?.clone();
-    let test = |record: csv::StringRecord| {
+/// The rows of a CSV file or a sheet. Columns are variables, but for those that start with `__`.
+fn table_tests(root: &Path, path: &str) -> Result<Value> {
+    let test = |(_, row): (usize, Value)| {
         let (mut test, mut asserts) = (json!({}), Vec::new());
-        for (name, cell) in header.iter().map(str::trim).zip(&record) {
+        for (name, cell) in row.as_object().into_iter().flatten() {
+            let cell = as_text(cell);
             match name.strip_prefix("__") {
                 None => test["vars"][name] = cell.into(),
                 Some(_) if cell.trim().is_empty() => {}
@@ -229,5 +227,5 @@ fn csv_tests(path: &Path) -> Result<Value> {
         test["assert"] = asserts.into();
         test
     };
-    reader.records().map(|record| record.map(test).map_err(broken)).collect()
+    Ok(Table::read(root, path, &DataConfig::default(), &[])?.rows.into_iter().map(test).collect())
 }
