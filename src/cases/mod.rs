@@ -100,7 +100,6 @@ impl Case {
     }
 
     /// The turns as `role` and `content` objects, if there are several.
-    #[allow(dead_code, reason = "commands are not sent it yet")]
     pub fn conversation(&self) -> Option<serde_json::Value> {
         let Input::Row(Row { messages, .. }) = &self.input else { return None };
         let turns =

@@ -6,7 +6,6 @@ use tokio::sync::Semaphore;
 
 use super::{
     Attempts, Job, each,
-    model::Prompt,
     store::Store,
     workspace::{self, Workspace},
 };
@@ -20,7 +19,7 @@ use crate::{
     base::Result,
     cases::{Case, Input, tasks::Task},
     config::{AgentName, Runner},
-    harness::Harness,
+    harness::{Harness, prompt::fill_plain},
     model::Account,
     record::{Attempt, Digest, Failure, Ran, Work},
     services::Services,
@@ -144,7 +143,7 @@ impl AgentExecutor {
         if let Input::Row(row) = &case.input {
             for (path, file) in layout.always_on_files(&harness.files) {
                 if let Some(text) = file.as_str().filter(|text| text.contains("{{")) {
-                    files.insert(path.into(), file.with(Prompt::new(text).filled(&row.fields).text()));
+                    files.insert(path.into(), file.with(fill_plain(text, &row.fields)));
                 }
             }
         }

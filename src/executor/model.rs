@@ -21,7 +21,7 @@ use crate::{
         Harness,
         embedded::Speaker,
         functions::Function,
-        prompt::{self, Fields, Filled},
+        prompt::{Fields, Filled, Prompt},
     },
     model::{Account, Message, Model, Reply, Request, System, Tool, Upload},
     record::{Attempt, Digest, Ran},
@@ -35,7 +35,7 @@ pub struct ModelExecutor {
     /// The columns that `[data] input` reads, if it is set.
     input: Option<Vec<String>>,
     /// By the harness's digest, each with its system prompt if that is the same for every case.
-    prompts: RefCell<HashMap<Digest, (prompt::Prompt, Option<System>)>>,
+    prompts: RefCell<HashMap<Digest, (Prompt, Option<System>)>>,
     has_warned: Cell<bool>,
 }
 
@@ -45,7 +45,7 @@ impl ModelExecutor {
         let model = services.models.open(runner, Account::Executor)?;
         let input =
             project.config.data.input.as_ref().map(|source| Field::parse("input", source)).transpose()?;
-        let fixed = prompt::Prompt::fixed_values(project)?;
+        let fixed = Prompt::fixed_values(project)?;
         Ok(Self {
             services: services.clone(),
             identity: if fixed.is_empty() {
@@ -97,9 +97,7 @@ impl ModelExecutor {
         let mut prompts = self.prompts.borrow_mut();
         let (prompt, shared) = match prompts.entry(harness.digest) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert((prompt::Prompt::new(&self.services.project, &harness.files)?, None))
-            }
+            Entry::Vacant(new) => new.insert((Prompt::new(&self.services.project, &harness.files)?, None)),
         };
         let (none, text) = (Fields::new(), case.text());
         let (fields, own) = match &case.input {
@@ -160,17 +158,4 @@ fn attempt(reply: Reply) -> Attempt {
         }
     };
     Attempt { reply, reasoning, failure, detail, usage, seconds, model, ..Attempt::default() }
-}
-
-/// An agent's instructions, in which only `{{ name }}` is filled.
-pub(super) struct Prompt<'a>(&'a str);
-
-impl<'a> Prompt<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
-        Self(text)
-    }
-
-    pub(super) fn filled(&self, fields: &Fields) -> System {
-        System::once(&prompt::fill_plain(self.0, fields))
-    }
 }

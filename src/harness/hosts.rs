@@ -1,11 +1,11 @@
 //! Between the files of a repo and those of a harness, where a prompt lives inside another file.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fs, path::Path};
 
 use super::embedded::{self, Host, Text};
 use crate::{
     base::{Error, Result},
-    record::{File, Files},
+    record::{Digest, File, Files},
 };
 
 /// Each file that the config names as `FILE#NAME`, with those names.
@@ -57,6 +57,27 @@ impl Hosts {
             }
         }
         errors
+    }
+
+    /// As `unpack`, for a commit's files. What was found in a host is kept in `cache`, since `log` reads every
+    /// version of it and parsing is slow.
+    pub fn unpack_stored(&self, files: &mut Files, cache: &Path) {
+        for (path, names) in &self.0 {
+            let Some(file) = files.remove(path) else { continue };
+            let key = Digest::of_json(&(path, names, file.mode, env!("CARGO_PKG_VERSION"))).with(&file.bytes);
+            let entry = cache.join(key.to_string());
+            let known = fs::read(&entry).ok().and_then(|json| serde_json::from_slice(&json).ok());
+            let strings: BTreeMap<String, String> = known.unwrap_or_else(|| {
+                let hosts = parse(path, Some(&file)).into_iter().map(|host| (path.clone(), host)).collect();
+                let strings =
+                    self.strings(&hosts).into_iter().map(|(path, (_, text))| (path, text.value)).collect();
+                // It only saves time, so a failure to write is no error.
+                let _ =
+                    fs::create_dir_all(cache).and_then(|()| fs::write(&entry, serde_json::to_vec(&strings)?));
+                strings
+            });
+            strings.into_iter().for_each(|(path, text)| files.put(path, text));
+        }
     }
 
     fn replace_strings(&self, path: &str, host: &Host, files: &mut Files) -> Vec<Error> {

@@ -43,7 +43,7 @@ impl Project {
     /// A string that the commit does not have yet is left out, as a file would be.
     pub fn harness_at(&self, commit: Oid) -> Result<Harness> {
         let mut files = self.stored_files(commit)?;
-        self.layout.hosts.unpack(&mut files);
+        self.layout.hosts.unpack_stored(&mut files, &self.repo.state_dir().join("strings"));
         let read = |paths: &[&str]| self.repo.files(commit, paths, |path| paths.contains(&path));
         self.layout.with_imports(files, read).map(Harness::new)
     }
