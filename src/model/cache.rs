@@ -60,6 +60,14 @@ impl Cache {
         })
     }
 
+    /// If the process is killed during `work`, nothing that it has put is kept.
+    pub fn all_or_nothing(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.with(|db| db.execute_batch("BEGIN IMMEDIATE"))?;
+        let done = work();
+        // A failed write may have ended the transaction already.
+        done.and(self.with(|db| if db.is_autocommit() { Ok(()) } else { db.execute_batch("COMMIT") }))
+    }
+
     /// The size on disk, in bytes.
     pub fn size(&self) -> u64 {
         self.files().iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()

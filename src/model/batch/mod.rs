@@ -15,7 +15,11 @@ use futures_util::future::{join_all, try_join_all};
 use journal::{Job, Journal};
 use serde_json::Value;
 use service::{Results, Service};
-use tokio::{sync::oneshot, task::spawn_local, time::sleep};
+use tokio::{
+    sync::oneshot,
+    task::{coop::unconstrained, spawn_local},
+    time::sleep,
+};
 
 use super::{
     Cause, Fault, Left, Protocol, Reply, Request, Shared, Spent,
@@ -87,7 +91,8 @@ impl Queue {
         }
         let row = || Row { request: request.clone(), callers: Vec::new(), jobs: 0 };
         self.waiting.borrow_mut().entry(key).or_insert_with(row).callers.push(caller);
-        outcome.await.expect("every row is answered")
+        // Under tokio's budget a poll would take only a few of the answers that come at once, and pass over the rest.
+        unconstrained(outcome).await.expect("every row is answered")
     }
 
     async fn gather(self: Rc<Self>) {
@@ -232,12 +237,16 @@ impl Queue {
             return self.make_room(job, fault, is_alone);
         }
         let mut faults = HashMap::new();
-        for (key, outcome) in rows {
-            if let Err(fault) = self.take(open, job.protocol, key, outcome)? {
-                self.model.charge(*fault.usage, None, Tier::Batch);
-                faults.insert(key, fault);
+        // A gate that found only one side of a pair would pay for both again.
+        self.model.cache.all_or_nothing(|| {
+            for (key, outcome) in rows {
+                if let Err(fault) = self.take(open, job.protocol, key, outcome)? {
+                    self.model.charge(*fault.usage, None, Tier::Batch);
+                    faults.insert(key, fault);
+                }
             }
-        }
+            Ok(())
+        })?;
         self.journal.remove(job);
         let fault =
             fault.unwrap_or_else(|| Fault::new(Cause::Outage, "the batch job ended without this row"));
