@@ -45,7 +45,7 @@ def improve(seed, flags, rows):
         before = lab.true_f1()
         lab.harness("run", *flags)
         stats, after = lab.stats(), lab.true_f1()
-        return before, after, stats["calls"], len(stats["edits"]), stats["repeated"], held_out_rows_shown(lab, stats)
+        return before, after, stats["calls"], len(stats["edits"]), held_out_rows_shown(lab, stats)
 
 
 def held_out_rows_shown(lab, stats):
@@ -55,46 +55,46 @@ def held_out_rows_shown(lab, stats):
 
 
 def quality(args, flags, target):
-    before, after, calls, edits, repeated, leaked = over_seeds(improve, args, flags, args.rows)
+    before, after, calls, edits, leaked = over_seeds(improve, args, flags, args.rows)
     print(f"  true F1 {mean(before):.3f} → {spread(after)} for {mean(calls):.0f} calls and {mean(edits):.1f} editor calls"
-          f" (target: {target})\n  calls repeated {sum(repeated)}, held-out rows shown to an editor {sum(leaked)}")
+          f" (target: {target})\n  held-out rows shown to an editor {sum(leaked)}")
 
 
-def round_(args):
-    """One round."""
-    quality(args, [], "≥ 0.92 for ≤ 3000")
+def run(args):
+    """A plain run."""
+    quality(args, [], "≥ 0.941 for ≤ 1700 calls and ≤ 10 editor calls")
 
 
-def sequential(args):
-    """run --k 2 --mode sequential."""
-    quality(args, ["--k", "2", "--mode", "sequential"], "≥ 0.941 for ≤ 3400")
-
-
-def first_idle_adoption(seed, rounds):
+def adopts_idle_edit(seed):
     with open_lab(seed=seed, editor="idle") as lab:
-        return (next((number for number in range(1, rounds + 1) if lab.harness("run")["verdict"] == "adopted"), None),)
+        return (lab.harness("run")["verdict"] == "adopted",)
 
 
 def idle(args):
-    """Ten rounds with an editor whose edits change nothing but the noise."""
-    (first,) = over_seeds(first_idle_adoption, args, 10)
-    print(f"  of {args.seeds} seeds, {first.count(1)} adopt in one round (target: ≤ 10%)"
-          f" and {args.seeds - first.count(None)} within ten (target: ≤ 15%)")
+    """A plain run with an editor whose edits change nothing but the noise."""
+    (adopted,) = over_seeds(adopts_idle_edit, args)
+    print(f"  {sum(adopted)} of {args.seeds} seeds adopt (target: ≤ 5%)")
 
 
-def timed_round(seed):
-    with open_lab(seed=seed, editor_latency=3, latency=0.05) as lab:
+def timed_run(seed, binary, flags):
+    os.environ["GIT_HARNESS"] = binary
+    with open_lab(seed=seed, editor_latency=0.5, latency=0.5) as lab:
         config = lab.repo / ".harness.toml"
         config.write_text(config.read_text().replace("[executor]\n", "[executor]\nconcurrency = 30\n"))
         start = time.perf_counter()
-        lab.harness("run")
+        lab.harness("run", *flags)
         return (time.perf_counter() - start,)
 
 
 def wall(args):
-    """A round's wall time, with 3 s per editor, 0.05 s per call and 30 calls at once."""
-    (seconds,) = over_seeds(timed_round, argparse.Namespace(**vars(args) | {"seeds": min(args.seeds, 50)}))
-    print(f"  {spread(seconds)} s over {len(seconds)} seeds (target: ≤ 11.4)")
+    """A run's wall time, with 0.5 s per editor and per call and 30 calls at once (target: ≤ 0.65 of --released)."""
+    args = argparse.Namespace(**vars(args) | {"seeds": min(args.seeds, 20)})
+    ours = os.environ.get("GIT_HARNESS", "target/release/git-harness")
+    (seconds,) = over_seeds(timed_run, args, ours, [])
+    print(f"  {spread(seconds)} s over {len(seconds)} seeds")
+    if args.released:
+        (before,) = over_seeds(timed_run, args, args.released, ["--k", "2", "--mode", "sequential"])
+        print(f"  two rounds of {args.released}: {spread(before)} s; the ratio is {mean(seconds) / mean(before):.2f}")
 
 
 def beside_peers(args, *flags):
@@ -139,7 +139,7 @@ def over_twenty_seeds(figure):
     return show
 
 
-FIGURES = {"round": round_, "sequential": sequential, "idle": idle, "wall": wall, "probe": probe, "limit": limit,
+FIGURES = {"run": run, "idle": idle, "wall": wall, "probe": probe, "limit": limit,
            "prefix": prefix, "faults": faults, "copies": scale.copies, "scale": scale.scale, "formats": scale.formats}
 FIGURES |= {figure.__name__: over_twenty_seeds(figure) for figure in explain.FIGURES}
 
@@ -152,6 +152,7 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=1500)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--peer", dest="peers", action="append", default=[], choices=["dspy", "gepa", "promptfoo"])
+    parser.add_argument("--released", help="for wall: an earlier release's binary, to run beside this one")
     parser.add_argument("--only", help="for scale: one of " + ", ".join(scale.INPUTS))
     args = parser.parse_args()
     sys.path.insert(0, args.lab or ".")

@@ -33,7 +33,7 @@ struct Record {
 }
 
 /// A case that has no id and no side yet.
-struct Draft {
+struct UnplacedCase {
     case: Case,
     place: String,
     name: Option<String>,
@@ -205,7 +205,7 @@ impl Reader<'_> {
         names.iter().map(|name| Attachment::open(&self.config.root, self.path, name)).collect()
     }
 
-    fn draft(&self, mut record: Record, census: &mut Census) -> Result<Option<Draft>> {
+    fn draft(&self, mut record: Record, census: &mut Census) -> Result<Option<UnplacedCase>> {
         let place = format!("{}:{}", self.path, record.line);
         let bad = |cause| bad_row(self.path, record.line, cause);
         let Some(expected) = record.labels else {
@@ -275,19 +275,19 @@ impl Reader<'_> {
             must_pass: record.must_pass,
         };
         let origin = Origin { file: self.file, row: record.row, identity, labeller: record.labeller };
-        Ok(Some(Draft { case, place, name: record.name, origin, held_out: record.held_out }))
+        Ok(Some(UnplacedCase { case, place, name: record.name, origin, held_out: record.held_out }))
     }
 }
 
-fn split(config: &Config, drafts: &mut [Draft], census: &mut Census) {
+fn split(config: &Config, drafts: &mut [UnplacedCase], census: &mut Census) {
     let data = &config.data;
     let given = data.holdout_column.is_some() || data.holdout_path.is_some();
     // A group goes by its name, so that adding or reordering its rows does not move it.
-    let seed = |draft: &Draft| match draft.name.as_ref().filter(|_| data.group.is_some()) {
+    let seed = |draft: &UnplacedCase| match draft.name.as_ref().filter(|_| data.group.is_some()) {
         Some(group) => Digest::of([label::key(group)]),
         None => draft.origin.identity,
     };
-    let labels = |draft: &Draft| Digest::of(draft.case.expected.iter().map(|label| label::key(label)));
+    let labels = |draft: &UnplacedCase| Digest::of(draft.case.expected.iter().map(|label| label::key(label)));
     let mut twins: HashMap<Digest, (Digest, bool, Digest)> = HashMap::with_capacity(drafts.len());
     for draft in drafts.iter() {
         let Some((least, held_out, first_labels)) = twins.get_mut(&draft.origin.identity) else {
@@ -313,9 +313,9 @@ fn split(config: &Config, drafts: &mut [Draft], census: &mut Census) {
     }
 }
 
-fn name(drafts: &mut [Draft]) -> Result<()> {
+fn name(drafts: &mut [UnplacedCase]) -> Result<()> {
     // Duplicates are numbered in an order of their own, not the file's.
-    let mut order: Vec<&mut Draft> = drafts.iter_mut().collect();
+    let mut order: Vec<&mut UnplacedCase> = drafts.iter_mut().collect();
     order.sort_by(|a, b| (a.case.key, &a.case.expected).cmp(&(b.case.key, &b.case.expected)));
     let mut taken: HashMap<String, (usize, &str, bool)> = HashMap::with_capacity(order.len());
     for draft in order {

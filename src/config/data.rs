@@ -101,7 +101,6 @@ impl DataConfig {
     }
 
     /// Whether the config says what is held out.
-    #[allow(dead_code)]
     pub fn names_holdout(&self) -> bool {
         self.written_holdout.is_some() || self.holdout_column.is_some() || self.holdout_path.is_some()
     }

@@ -60,8 +60,9 @@ pub struct Runner {
     pub price: Option<Price>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum AgentName {
     Builtin,
     Claude,
@@ -72,7 +73,7 @@ pub enum AgentName {
 impl AgentName {
     /// As the config writes it, which is also the program's name.
     pub fn name(self) -> &'static str {
-        ["builtin", "claude", "codex", "opencode"][self as usize]
+        self.into()
     }
 
     /// Whether a hook can change its reasoning effort during a run.

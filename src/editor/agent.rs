@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
-use super::{Desk, EVIDENCE, Ended, Job};
+use super::{EVIDENCE, Ended, Job, JobFolders};
 use crate::{
     agent::{
         DEFAULT_TIMEOUT,
@@ -39,18 +39,18 @@ impl AgentEditor {
         self.cli.identity()
     }
 
-    pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
-        let evidence = desk.evidence.display().to_string();
+    pub async fn run(&self, job: Job<'_>, folders: &JobFolders) -> Result<Ended> {
+        let evidence = folders.evidence.display().to_string();
         // Its file tools expand no variables.
         let mission = format!("{}\n\n{EVIDENCE} is the folder {evidence}", job.mission);
         let run = || async {
             // A try must not find an earlier one's half-made edits.
-            std::fs::remove_dir_all(&desk.folder)
-                .and_then(|()| std::fs::create_dir(&desk.folder))
-                .at(&desk.folder)?;
-            job.files.write(&desk.folder)?;
-            let mut session = self.cli.prepare(&desk.folder, None, self.timeout)?;
-            session.program.read.push(desk.evidence.clone());
+            std::fs::remove_dir_all(&folders.harness)
+                .and_then(|()| std::fs::create_dir(&folders.harness))
+                .at(&folders.harness)?;
+            job.files.write(&folders.harness)?;
+            let mut session = self.cli.prepare(&folders.harness, None, self.timeout)?;
+            session.program.read.push(folders.evidence.clone());
             session.program.env.push((EVIDENCE.trim_start_matches('$').into(), evidence.clone()));
             self.cli.run(session, &mission, None).await
         };

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path, rc::Rc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 
-use super::{Desk, EVIDENCE, Ended, Job};
+use super::{EVIDENCE, Ended, Job, JobFolders};
 use crate::{
     base::{AtPath, Error, Result},
     model::Account,
@@ -49,17 +49,17 @@ impl CommandEditor {
         Digest::of(files.flat_map(std::fs::read)).with(self.argv.join(" "))
     }
 
-    pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
+    pub async fn run(&self, job: Job<'_>, folders: &JobFolders) -> Result<Ended> {
         let timeout = self.services.project.config.editor.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let mut program = Program {
             stdin: job.mission.into(),
             env: vec![
                 ("HARNESS_ROLE".into(), job.role.name().into()),
-                (EVIDENCE.trim_start_matches('$').into(), desk.evidence.display().to_string()),
+                (EVIDENCE.trim_start_matches('$').into(), folders.evidence.display().to_string()),
             ],
             timeout: Duration::from_secs_f64(timeout),
-            read: vec![desk.evidence.clone()],
-            ..Program::new(&self.argv, &desk.folder)
+            read: vec![folders.evidence.clone()],
+            ..Program::new(&self.argv, &folders.harness)
         };
         program.env.extend(process::key(self.services.project.config.editor.api_key_env.as_deref()));
         let run = || async {
@@ -67,8 +67,8 @@ impl CommandEditor {
             let exit = self.sandbox.run(program.clone()).await?;
             if exit.end == End::OUTAGE {
                 // The next try must not find this one's half-made edits.
-                std::fs::remove_dir_all(&desk.folder).at(&desk.folder)?;
-                job.files.write(&desk.folder)?;
+                std::fs::remove_dir_all(&folders.harness).at(&folders.harness)?;
+                job.files.write(&folders.harness)?;
             }
             Ok::<_, Error>(exit)
         };

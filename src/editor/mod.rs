@@ -50,7 +50,7 @@ pub enum Edited {
     Failed(String),
 }
 
-/// How one kind of editor ended. Its edits are on the desk.
+/// How one kind of editor ended. Its edits are in its folder.
 enum Ended {
     Said { said: String, opened: BTreeSet<String> },
     Failed(String),
@@ -142,17 +142,17 @@ impl Editor {
         if let Some(stored) = cache.get::<Stored>(key) {
             return Ok(Edited::Done(stored.onto(job.files)));
         }
-        let desk = Desk::lay(job)?;
+        let folders = JobFolders::lay(job)?;
         let ended = match &self.kind {
-            Kind::Model(model) => model.run(job, &desk).await?,
-            Kind::Agent(agent) => agent.run(job, &desk).await?,
-            Kind::Command(command) => command.run(job, &desk).await?,
+            Kind::Model(model) => model.run(job, &folders).await?,
+            Kind::Agent(agent) => agent.run(job, &folders).await?,
+            Kind::Command(command) => command.run(job, &folders).await?,
         };
         let (said, opened) = match ended {
             Ended::Said { said, opened } => (secrets::redact(said.trim()).into_owned(), opened),
             Ended::Failed(reason) => return Ok(Edited::Failed(secrets::redact(&reason).into_owned())),
         };
-        let after = match job.role.edits().then(|| Files::read(&desk.folder)).transpose() {
+        let after = match job.role.edits().then(|| Files::read(&folders.harness)).transpose() {
             Ok(Some(mut after)) => {
                 after.retain(|path, _| job.files.contains_key(path) || !is_litter(path));
                 self.saved_like(job.files, after)
@@ -199,19 +199,19 @@ impl Stored {
 }
 
 /// A job laid out on disk: plain folders, with no git history to read.
-struct Desk {
-    folder: PathBuf,
+struct JobFolders {
+    harness: PathBuf,
     evidence: PathBuf,
     _scratch: Scratch,
 }
 
-impl Desk {
+impl JobFolders {
     fn lay(job: Job) -> Result<Self> {
         let scratch = Scratch::new("editor")?;
-        let (folder, evidence) = (scratch.path().join("harness"), scratch.path().join("evidence"));
-        job.files.write(&folder)?;
+        let (harness, evidence) = (scratch.path().join("harness"), scratch.path().join("evidence"));
+        job.files.write(&harness)?;
         job.evidence.write(&evidence)?;
-        Ok(Self { folder, evidence, _scratch: scratch })
+        Ok(Self { harness, evidence, _scratch: scratch })
     }
 }
 

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Desk, EVIDENCE, Ended, Job};
+use super::{EVIDENCE, Ended, Job, JobFolders};
 use crate::{
     agent::{
         file_tools::FileTools,
@@ -49,20 +49,20 @@ impl ModelEditor {
         self.model.identity().with([WITH_TOOLS, WITH_PATCHES, READING].concat())
     }
 
-    pub async fn run(&self, job: Job<'_>, desk: &Desk) -> Result<Ended> {
+    pub async fn run(&self, job: Job<'_>, folders: &JobFolders) -> Result<Ended> {
         let pictures = pictures(job);
         if !pictures.is_empty() {
-            match self.edit(job, desk, &pictures).await {
+            match self.edit(job, folders, &pictures).await {
                 // Not every model can see.
                 Err(error) if error.kind == Kind::Input => {}
                 ended => return ended,
             }
         }
-        self.edit(job, desk, &[]).await
+        self.edit(job, folders, &[]).await
     }
 
-    async fn edit(&self, job: Job<'_>, desk: &Desk, opening: &[Message]) -> Result<Ended> {
-        let files = FileTools::new(&desk.folder)?.with_read_only(EVIDENCE, &desk.evidence)?;
+    async fn edit(&self, job: Job<'_>, folders: &JobFolders, opening: &[Message]) -> Result<Ended> {
+        let files = FileTools::new(&folders.harness)?.with_read_only(EVIDENCE, &folders.evidence)?;
         let task = format!("{}Your role: {}\n\n{}", self.quoted_files(job), job.role.name(), job.mission);
         let edits = job.role.edits();
         if !self.model.refuses_tools() {

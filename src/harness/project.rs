@@ -1,6 +1,9 @@
 //! A config in its repository.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::{
     Harness, Layout,
@@ -89,6 +92,14 @@ impl Project {
 
     fn stored_files(&self, commit: Oid) -> Result<Files> {
         self.repo.files(commit, &self.layout.roots(), |path| self.layout.draws_on(path))
+    }
+
+    /// What the program itself fills into each of a commit's strings.
+    pub fn placeholders_at(&self, commit: Oid) -> Result<BTreeMap<String, BTreeSet<String>>> {
+        let files = self.stored_files(commit)?;
+        let host = |path: &str| Some((path.into(), hosts::parse(path, files.get(path)).ok()?));
+        let strings = self.layout.hosts.strings(&self.layout.hosts.paths().filter_map(host).collect());
+        Ok(strings.into_iter().map(|(path, (_, text))| (path, text.placeholders)).collect())
     }
 
     /// The hosts as they are on disk. Like the rest of the user's code, they are the same for every version.

@@ -36,5 +36,15 @@ pub fn commit(history: &History, head: &Version, to: &Logged) -> Result<Oid> {
     let subject = format!("{SUBJECT} {}", to.label.clone().unwrap_or(to.commit.short()));
     let body = format!("This restores the harness files of commit {}.", to.commit);
     let files = history.project.harness_at(to.commit)?.files;
-    history.commit_harness(&[head.commit], &files, &Message::new(&subject, &body, history.prefix()))
+    let commit =
+        history.commit_harness(&[head.commit], &files, &Message::new(&subject, &body, history.prefix()))?;
+    // A placeholder that today's string does not have would come back as plain text.
+    let (then, now) = (history.project.placeholders_at(to.commit)?, history.project.placeholders_at(commit)?);
+    match then.iter().find(|(path, placeholders)| now.get(*path) != Some(placeholders)) {
+        Some((path, _)) => {
+            Err(Error::input(format!("{path} had other placeholders in commit {}", to.commit.short()))
+                .hint("restore that string by hand, with the code that fills it"))
+        }
+        None => Ok(commit),
+    }
 }

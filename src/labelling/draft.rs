@@ -22,7 +22,7 @@ const MAX_EXAMPLES: usize = 20;
 /// For an editor that is a program.
 const PROGRAMS_AT_ONCE: usize = 4;
 
-pub struct Draft {
+pub struct DraftLabel {
     pub label: Value,
     /// Why the model was not sure.
     pub doubt: Option<String>,
@@ -33,7 +33,7 @@ pub async fn drafts(
     services: &Rc<Services>,
     cases: &[&Case],
     known: Option<&Cases>,
-) -> Result<Vec<Option<Draft>>> {
+) -> Result<Vec<Option<DraftLabel>>> {
     let editor = &services.project.config.editor;
     let is_model = editor.is_plain_model() || editor.agent == Some(AgentName::Builtin);
     let model = is_model.then(|| services.models.open(editor, Account::Editor)).transpose()?;
@@ -105,15 +105,15 @@ async fn ask(services: &Rc<Services>, model: Option<&Model>, system: &System, ca
     }
 }
 
-fn read(said: &str) -> Option<Draft> {
+fn read(said: &str) -> Option<DraftLabel> {
     let draft = match json_in(said, |value| value.get("label").is_some()) {
         Ok((mut value, _)) if value.get("label").is_some() => {
             let doubt = (value["sure"] == false).then(|| format!("unsure: {}", as_text(&value["reason"])));
-            Draft { label: value["label"].take(), doubt }
+            DraftLabel { label: value["label"].take(), doubt }
         }
         // Some models give the bare label, as the prompt that they were shown asks.
-        Ok((label, false)) => Draft { label, doubt: None },
-        _ if said.split_whitespace().count() < 4 => Draft { label: said.into(), doubt: None },
+        Ok((label, false)) => DraftLabel { label, doubt: None },
+        _ if said.split_whitespace().count() < 4 => DraftLabel { label: said.into(), doubt: None },
         _ => return None,
     };
     Some(draft).filter(|draft| !as_text(&draft.label).trim().is_empty())

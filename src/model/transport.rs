@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     Reply, Request,
     fault::{Cause, Fault},
-    protocol::{Draft, Protocol},
+    protocol::{PartialReply, Protocol},
     quota,
 };
 use crate::record::Failure;
@@ -47,7 +47,8 @@ pub async fn exchange(
     }
     let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok());
     let streamed = kind.is_some_and(|kind| kind.contains("event-stream"));
-    let mut reader = Reader { protocol, draft: Draft::default(), pending: Vec::new(), last_event: None };
+    let mut reader =
+        Reader { protocol, draft: PartialReply::default(), pending: Vec::new(), last_event: None };
     let (mut first, mut bytes) = (None, 0);
     let cut_short = loop {
         let chunk = match timeout_at(first.unwrap_or(started) + timeout, response.chunk()).await {
@@ -71,7 +72,7 @@ pub async fn exchange(
         }
         let parts = [reader.pending.len(), reader.draft.reply.text.len(), reader.draft.reasoning.len()];
         if bytes > MAX_STREAM_BYTES || parts.into_iter().any(|part| part > MAX_REPLY_BYTES) {
-            reader.draft = Draft::default();
+            reader.draft = PartialReply::default();
             break Some(Failure::TooMuchOutput);
         }
     };
@@ -107,7 +108,7 @@ pub async fn refusal(mut response: Response) -> Fault {
 
 struct Reader {
     protocol: Protocol,
-    draft: Draft,
+    draft: PartialReply,
     pending: Vec<u8>,
     last_event: Option<Instant>,
 }

@@ -25,8 +25,21 @@ pub enum Split {
 }
 
 /// What an editor is asked to be; `HARNESS_ROLE` holds its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     Inv,
     Dom,
@@ -40,15 +53,7 @@ pub enum Role {
 
 impl Role {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Inv => "inv",
-            Self::Dom => "dom",
-            Self::Undivided => "undivided",
-            Self::Compose => "compose",
-            Self::Reflect => "reflect",
-            Self::Select => "select",
-            Self::Analyze => "analyze",
-        }
+        self.into()
     }
 
     /// Whether its work is edits to the harness, rather than what it says.

@@ -564,3 +564,13 @@ fn earlier_calls_in_a_conversation_are_sent_as_calls() {
         assert_eq!(resumed.count(), 4, "{provider}");
     }
 }
+
+#[test]
+fn a_revert_does_not_turn_a_placeholder_into_text() {
+    let lab = Labelling::new();
+    lab.set("harness", "prompt", "['app.py#SYSTEM']");
+    lab.write("app.py", "CITY = 'Oslo'\nSYSTEM = f'Triage reports from {CITY}.'\n").commit("Move the prompt");
+    let head = lab.write("app.py", "SYSTEM = 'Triage reports.'\n").commit("Drop the city");
+    lab.harness(&["revert"]).exits(2).says("other placeholders");
+    assert_eq!(lab.git(&["rev-parse", "HEAD"]), head);
+}

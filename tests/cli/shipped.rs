@@ -57,3 +57,39 @@ fn errors_have_a_status_a_next_step_and_a_json_form() {
         .says("line 2")
         .says("prompt");
 }
+
+#[test]
+fn the_architecture_page_matches_the_imports() {
+    let (page, name) = (shipped("docs/architecture.md"), regex::Regex::new("`(\\w+)`").unwrap());
+    let rows = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `"))
+        .map(|row| format!("`{}", row.split('|').next().unwrap()));
+    let rows: Vec<Vec<String>> =
+        rows.map(|row| name.captures_iter(&row).map(|name| name[1].into()).collect()).collect();
+    let row_of = |module: &str| rows.iter().position(|row| row.iter().any(|name| name == module));
+    let (list, nested) = (
+        regex::Regex::new(r"(?s)crate::(\{.*?\};|\w+)").unwrap(),
+        regex::Regex::new(r"::\{[^{}]*\}").unwrap(),
+    );
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for file in walkdir::WalkDir::new(&source)
+        .into_iter()
+        .flatten()
+        .filter(|file| file.path().extension().is_some_and(|end| end == "rs"))
+    {
+        let top = file.path().strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap();
+        let own = top.trim_end_matches(".rs");
+        for used in list.captures_iter(&fs::read_to_string(file.path()).unwrap()) {
+            let flat = (0..3).fold(used[1].to_owned(), |list, _| nested.replace_all(&list, "").into());
+            let paths = flat.split([',', '{', '}', ';']).filter_map(|path| path.trim().split("::").next());
+            for other in paths.filter(|other| !other.is_empty() && *other != own) {
+                assert!(
+                    row_of(own).is_some() && row_of(own) < row_of(other),
+                    "{} uses {other}",
+                    file.path().display()
+                );
+            }
+        }
+    }
+}

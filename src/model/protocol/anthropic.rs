@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Fault, add_turn, append, items, text};
+use super::{Fault, PartialReply, add_turn, append, items, text};
 use crate::{
     model::{Message, Request, ToolCall},
     record::Failure,
@@ -72,7 +72,7 @@ pub fn body(model: &str, request: &Request, stream: bool) -> Value {
     body
 }
 
-pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+pub fn read(draft: &mut PartialReply, event: &Value) -> Result<(), Fault> {
     draft.name(&event.get("message").unwrap_or(event)["model"]);
     let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
     match text(&event["type"]) {
@@ -97,7 +97,7 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     Ok(())
 }
 
-fn end(draft: &mut Draft, reason: &Value, usage: &Value) {
+fn end(draft: &mut PartialReply, reason: &Value, usage: &Value) {
     read_usage(draft, usage);
     match text(reason) {
         "" => {}
@@ -109,7 +109,7 @@ fn end(draft: &mut Draft, reason: &Value, usage: &Value) {
 }
 
 /// Counts are cumulative, and a later event may leave some out. `input_tokens` has no cached tokens in it.
-fn read_usage(draft: &mut Draft, usage: &Value) {
+fn read_usage(draft: &mut PartialReply, usage: &Value) {
     let parts = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
     let total = &mut draft.reply.usage;
     total.input = total
@@ -120,7 +120,7 @@ fn read_usage(draft: &mut Draft, usage: &Value) {
     total.output = total.output.max(usage["output_tokens"].as_u64());
 }
 
-pub fn finish(draft: &mut Draft) {
+pub fn finish(draft: &mut PartialReply) {
     draft.reply.text.clear();
     for mut block in std::mem::take(&mut draft.pieces).into_values() {
         let streamed = block.as_object_mut().and_then(|block| block.shift_remove("partial_json"));

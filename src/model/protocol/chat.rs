@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Cause, Draft, Fault, append, items, text, turns};
+use super::{Cause, Fault, PartialReply, append, items, text, turns};
 use crate::{
     model::{Message, Request, Upload},
     record::{Failure, Usage},
@@ -62,7 +62,7 @@ fn part(message: &Message) -> Value {
     }
 }
 
-pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+pub fn read(draft: &mut PartialReply, event: &Value) -> Result<(), Fault> {
     draft.name(&event["model"]);
     draft.reply.tier = event["service_tier"].as_str().map(String::from).or(draft.reply.tier.take());
     if let usage @ Value::Object(_) = &event["usage"] {
@@ -115,7 +115,7 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
 }
 
 /// Reasoning goes back with a tool's result, under the name that it came with.
-fn keep_reasoning(draft: &mut Draft, delta: &Value) {
+fn keep_reasoning(draft: &mut PartialReply, delta: &Value) {
     if draft.reply.native.is_empty() {
         draft.reply.native.push(json!({ "role": "assistant" }));
     }
@@ -141,7 +141,7 @@ fn keep_reasoning(draft: &mut Draft, delta: &Value) {
     }
 }
 
-fn add_call(draft: &mut Draft, piece: &Value) {
+fn add_call(draft: &mut PartialReply, piece: &Value) {
     // Some servers give every call the same index, or none. A new id always starts a new call.
     let (id, index) = (text(&piece["id"]), &piece["index"]);
     let same = |call: &&mut Value| if id.is_empty() { call["index"] == *index } else { call["id"] == id };
@@ -155,7 +155,7 @@ fn add_call(draft: &mut Draft, piece: &Value) {
     }
 }
 
-pub fn finish(draft: &mut Draft) {
+pub fn finish(draft: &mut PartialReply) {
     let mut calls: Vec<Value> = std::mem::take(&mut draft.pieces).into_values().collect();
     for call in &mut calls {
         draft.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Cause, Draft, Fault, add_turn, items, text};
+use super::{Cause, Fault, PartialReply, add_turn, items, text};
 use crate::{
     config::Effort,
     model::{Message, Request, ToolCall},
@@ -82,7 +82,7 @@ pub fn thinking(model: &str, effort: Effort) -> Value {
     }
 }
 
-pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+pub fn read(draft: &mut PartialReply, event: &Value) -> Result<(), Fault> {
     draft.name(&event["modelVersion"]);
     if let usage @ Value::Object(_) = &event["usageMetadata"] {
         let output = ["candidatesTokenCount", "thoughtsTokenCount"].map(|part| usage[part].as_u64());

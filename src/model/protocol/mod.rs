@@ -28,7 +28,7 @@ pub enum Protocol {
 
 /// A reply while it arrives.
 #[derive(Default)]
-pub struct Draft {
+pub struct PartialReply {
     pub reply: Reply,
     pub reasoning: String,
     /// Blocks or tool calls that arrive in pieces, by their index.
@@ -39,7 +39,7 @@ pub struct Draft {
     void: Option<&'static str>,
 }
 
-impl Draft {
+impl PartialReply {
     pub fn end(&mut self, failure: Option<Failure>) {
         self.ended = true;
         self.reply.failure = self.reply.failure.or(failure);
@@ -104,7 +104,7 @@ impl Protocol {
 
     /// A reply that came in one piece, to a request that was no tool loop's.
     pub(super) fn read_whole(self, reply: &Value) -> Result<Reply, Fault> {
-        let mut draft = Draft::default();
+        let mut draft = PartialReply::default();
         self.read(&mut draft, reply)?;
         self.finish(draft, false)
     }
@@ -118,7 +118,7 @@ impl Protocol {
         }
     }
 
-    pub(super) fn read(self, draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+    pub(super) fn read(self, draft: &mut PartialReply, event: &Value) -> Result<(), Fault> {
         match self {
             Self::Chat => chat::read(draft, event),
             Self::Responses => responses::read(draft, event),
@@ -128,7 +128,7 @@ impl Protocol {
     }
 
     /// A model that `has_used_tools` may have nothing to add. Otherwise a reply with no content is an outage.
-    pub(super) fn finish(self, mut draft: Draft, has_used_tools: bool) -> Result<Reply, Fault> {
+    pub(super) fn finish(self, mut draft: PartialReply, has_used_tools: bool) -> Result<Reply, Fault> {
         if let Some(why) = draft.void {
             return Err(Fault::unusable(why, draft.reply.usage));
         }
@@ -142,7 +142,7 @@ impl Protocol {
             Self::Anthropic => anthropic::finish(&mut draft),
             Self::Gemini => {}
         }
-        let Draft { mut reply, mut reasoning, .. } = draft;
+        let PartialReply { mut reply, mut reasoning, .. } = draft;
         if let (Some(thought), answer) = crate::base::text::split_reasoning(&reply.text) {
             reasoning += thought;
             reply.text = answer.to_owned();

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Draft, Fault, items, text, turns};
+use super::{Fault, PartialReply, items, text, turns};
 use crate::{
     model::{Message, Request, Upload},
     record::{Failure, Usage},
@@ -85,7 +85,7 @@ pub fn for_responses(params: &Map<String, Value>) -> Map<String, Value> {
     moved.as_object().cloned().unwrap_or_default()
 }
 
-pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
+pub fn read(draft: &mut PartialReply, event: &Value) -> Result<(), Fault> {
     draft.name(&event.get("response").unwrap_or(event)["model"]);
     let response = match text(&event["type"]) {
         "error" => return Err(Fault::of_event(event)),
@@ -127,7 +127,7 @@ pub fn read(draft: &mut Draft, event: &Value) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn finish(draft: &mut Draft) {
+pub fn finish(draft: &mut PartialReply) {
     let mut answer = String::new();
     for item in draft.reply.native.clone() {
         let parts = || items(&item["content"]).iter();
