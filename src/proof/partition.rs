@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use crate::{
     base::{Error, Result, text},
     cases::families,
-    history::{Notes, Part, Seen},
+    history::{Measurement, Notes, Part, Seen},
     probe::Bench,
     record::Digest,
 };
 
 /// With fewer families held out, a test would miss most real gains, so the set is cross-validated.
 const FEW: usize = 100;
+/// A split that has been measured on is kept down to this size, so that new figures compare with the old.
+const FEW_IF_IN_USE: usize = 50;
 const DEFAULT_FOLDS: u32 = 5;
 
 pub struct Partition {
@@ -20,6 +22,8 @@ pub struct Partition {
     pub judges: Vec<usize>,
     /// The held-out cases that cannot judge.
     pub spoilt: usize,
+    /// The notes hold figures of its training side.
+    is_in_use: bool,
 }
 
 impl Partition {
@@ -35,7 +39,8 @@ impl Partition {
         }
         let judges: Vec<usize> =
             held_out.iter().copied().filter(|&case| !known.contains(&families[case])).collect();
-        Self { spoilt: held_out.len() - judges.len(), train, judges }
+        let is_in_use = notes.count::<Measurement>(|header| header.split == Some(Part::Train)) > 0;
+        Self { spoilt: held_out.len() - judges.len(), train, judges, is_in_use }
     }
 
     /// How many folds a new run takes, if it is cross-validated.
@@ -43,7 +48,8 @@ impl Partition {
         let data = &bench.project().config.data;
         let is_pinned =
             bench.cases.all.iter().filter_map(|case| case.task()).any(|task| task.pinned.is_some());
-        let is_small = units(bench, &self.judges) < FEW && !data.names_holdout() && !is_pinned;
+        let few = if self.is_in_use { FEW_IF_IN_USE } else { FEW };
+        let is_small = units(bench, &self.judges) < few && !data.names_holdout() && !is_pinned;
         let wanted = data.folds.or(is_small.then_some(DEFAULT_FOLDS))?;
         Some(wanted.min(units(bench, &bench.part(Part::All)) as u32)).filter(|&folds| folds > 1)
     }
@@ -59,7 +65,7 @@ impl Partition {
             order.iter().map(|(family, _)| *family).zip((0..folds).cycle()).collect();
         let fold = |fold: u32| {
             let (judges, train) = (0..all.len()).partition(|&case| fold_of[&families[case]] == fold);
-            Self { train, judges, spoilt: 0 }
+            Self { train, judges, spoilt: 0, is_in_use: false }
         };
         (0..folds).map(fold).collect()
     }

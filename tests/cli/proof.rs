@@ -251,3 +251,14 @@ fn a_persons_branch_is_no_trim_whatever_its_name() {
         lab.harness(&["adopt", name]).exits(1).says("[removed]");
     }
 }
+
+#[test]
+fn a_split_that_has_figures_is_kept_unless_it_is_very_small() {
+    for (rows, folds) in [(180, Value::Null), (60, json!(5))] {
+        let lab = project(1, rows, |_| true);
+        let wanted = || lab.json(&["run", "--dry-run"])["power"]["folds"].clone();
+        assert_eq!(wanted(), 5);
+        lab.json(&["probe"]);
+        assert_eq!(wanted(), folds);
+    }
+}
