@@ -136,7 +136,9 @@ fn data(data: &DataFacts, is_cross_validated: bool) -> Vec<(&'static str, String
 fn score(score: &ScoreFacts) -> Vec<(&'static str, String)> {
     let about = match () {
         _ if score.preference => " of a judge's preference, which is not correctness".into(),
-        _ if score.metric.needs_positive() => format!(" of {}", score.positive.join(", ")),
+        _ if score.metric.needs_positive() && !score.positive.is_empty() => {
+            format!(" of {}", score.positive.join(", "))
+        }
         _ => String::new(),
     };
     vec![("Metric", format!("{}{about}", score.metric))]
