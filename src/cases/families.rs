@@ -59,7 +59,8 @@ pub fn families(cases: &[Case]) -> Vec<Digest> {
     };
 
     let mut order: Vec<usize> = (0..cases.len()).collect();
-    order.sort_by_key(|&case| (sets[case].len(), cases[case].key));
+    // Cases with the same words follow each other, so they meet however common those words are.
+    order.sort_by_key(|&case| (sets[case].len(), &sets[case], cases[case].key));
     let mut family: Vec<Digest> = cases.iter().map(|case| case.key).collect();
     let (mut by_word, mut by_key) = (FxHashMap::<u64, Vec<usize>>::default(), FxHashMap::default());
     for case in order {
@@ -141,6 +142,12 @@ mod tests {
         ) {
             prop_assert_eq!(count(&slots.iter().map(|slot| template.clone() + slot).collect::<Vec<_>>()), slots.len());
         }
+    }
+
+    #[test]
+    fn twins_meet_among_many_rows_of_few_words() {
+        let row = |n: usize| format!("a{} b{} c{} d{}", n % 10, n / 10 % 10, n / 100 % 10, n / 1000);
+        assert_eq!(count(&Vec::from_iter((0..2000).flat_map(|n| [row(n), row(n) + "."]))), 2000);
     }
 
     #[test]

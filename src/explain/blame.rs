@@ -38,6 +38,7 @@ pub struct Gain {
     pub gain: Option<f64>,
     /// No case was held out.
     pub fitted: bool,
+    pub cross_validated: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -261,13 +262,21 @@ impl<'a> Origins<'a> {
                 metric: look.conditions.metric,
                 gain: look.comparison.gain,
                 fitted: look.fitted,
+                cross_validated: look.folds.is_some(),
             });
         }
         let adoption = adoption::read(self.history, commit)?;
         let gain = |(before, after): (f64, f64)| {
             if metric.is_cost() { 1.0 - after / before } else { after - before }
         };
-        let fitted = adoption.proof == Some(Proof::Fitted);
-        Some(Gain { label, metric, gain: adoption.before.zip(adoption.after).map(gain), fitted })
+        let [fitted, cross_validated] =
+            [Proof::Fitted, Proof::CrossValidated].map(|proof| adoption.proof == Some(proof));
+        Some(Gain {
+            label,
+            metric,
+            gain: adoption.before.zip(adoption.after).map(gain),
+            fitted,
+            cross_validated,
+        })
     }
 }

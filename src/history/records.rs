@@ -81,6 +81,9 @@ pub struct Measurement {
     /// The trial number of a gate's own replies.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub trial: u32,
+    /// Set if the figures are pooled from the versions that so many folds made, each on the cases that it never saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folds: Option<u32>,
     /// The model versions that the replies named.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub served_by: BTreeSet<String>,
@@ -88,11 +91,27 @@ pub struct Measurement {
     pub conditions: Conditions,
 }
 
+impl Part {
+    /// In a table's words.
+    pub fn side(self, is_cross_validated: bool) -> &'static str {
+        match self {
+            Self::Holdout if is_cross_validated => "cross-validated",
+            Self::Holdout => "held out",
+            Self::Train => "training",
+            Self::All => "in all",
+        }
+    }
+}
+
 fn is_zero(number: &u32) -> bool {
     *number == 0
 }
 
 impl Measurement {
+    pub fn side(&self) -> &'static str {
+        self.split.side(self.folds.is_some())
+    }
+
     pub fn value(&self) -> Option<f64> {
         self.figures.get(self.conditions.metric)
     }
@@ -113,6 +132,19 @@ pub enum Mode {
     /// Rounds on fresh cases, until one gains nothing.
     #[value(skip)]
     Stepwise,
+}
+
+/// A bound for a search whose noise keeps looking like a gain.
+const MOST_STEPS: u32 = 6;
+
+impl Mode {
+    pub fn most_steps(self, k: u32) -> u32 {
+        match self {
+            Self::Parallel => 1,
+            Self::Sequential => k,
+            Self::Stepwise => MOST_STEPS,
+        }
+    }
 }
 
 /// The start of a run, on its base commit. A run is open until it has a [`Decision`].

@@ -67,7 +67,8 @@ impl RunState {
 
     /// The number of the last round that it has taken or reserved.
     pub fn last_round(&self) -> u32 {
-        let reserved = if self.start.mode == Mode::Sequential { self.start.k.saturating_sub(1) } else { 0 };
+        let is_over = self.decision.is_some() && self.start.mode == Mode::Stepwise;
+        let reserved = if is_over { 0 } else { self.start.mode.most_steps(self.start.k).saturating_sub(1) };
         let taken = self.proposals.iter().filter_map(|proposal| Some(Label::parse(&proposal.label)?.round));
         taken.fold(self.start.round + reserved, u32::max)
     }

@@ -46,6 +46,7 @@ pub struct Logged {
     /// None until the version is probed. Held-out figures go before others.
     pub metrics: Option<BTreeMap<Metric, Option<f64>>>,
     pub split: Option<Part>,
+    pub cross_validated: bool,
     pub partial: bool,
     pub preference: bool,
     pub rows: Option<usize>,
@@ -124,6 +125,7 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
             metric: None,
             metrics: None,
             split: None,
+            cross_validated: false,
             partial: false,
             preference: false,
             rows: None,
@@ -239,6 +241,7 @@ impl Logged {
         let conditions = &probe.conditions;
         (self.metric, self.metrics) = (Some(conditions.metric), Some(probe.figures.metrics.clone()));
         (self.split, self.rows) = (Some(probe.split), Some(probe.figures.rows));
+        self.cross_validated = probe.folds.is_some();
         (self.partial, self.preference) = (probe.partial, conditions.preference);
         (self.model, self.data, self.setup) =
             (Some(conditions.model.clone()), Some(conditions.data), Some(conditions.setup));
@@ -248,6 +251,7 @@ impl Logged {
         self.metric = adoption.metric.and_then(|name| Metric::named(&name));
         self.metrics = self.metric.map(|metric| BTreeMap::from([(metric, adoption.after)]));
         self.split = Some(if self.subject.contains("fitted case") { Part::Train } else { Part::Holdout });
+        self.cross_validated = adoption.proof == Some(Proof::CrossValidated);
         self.preference = self.subject.contains("judge's preference");
         (self.rows, self.model, self.data) = (adoption.cases, adoption.model, adoption.data);
     }

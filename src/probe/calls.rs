@@ -85,7 +85,7 @@ impl<'a> Caller<'a> {
         let jobs = self.missing(cases, &known[0]);
         let again = Self::fresh_trial();
         let renumbered = |&(case, trial): &Job<'a>| match halves.contains(&(case.key, trial)) {
-            true => (case, again + trial - self.trials.start),
+            true => (case, again + (trial - self.trials.start)),
             false => (case, trial),
         };
         if !jobs.is_empty() && (base.digest != new.digest || !is_one_executor) {

@@ -47,6 +47,7 @@ pub fn measurement(
         harness: harness.digest,
         executor: bench.executors.executor.clone(),
         trial: 0,
+        folds: None,
         served_by: probe.served_by(),
         conditions: bench.conditions(),
     }

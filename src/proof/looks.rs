@@ -37,8 +37,8 @@ pub fn number(
         // Naming the adopted version again is no new adoption.
         let predates =
             adopted.as_ref().is_some_and(|adopted| at < adopted.at && test.base != adopted.record.harness);
-        // A winner that became a base was adopted, if only by a forge's button.
-        if predates || bases.contains(&test.winner) {
+        // A winner that became a base was adopted, if only by a forge's button. Parity may be tested with no edit.
+        if predates || (test.winner != test.base && bases.contains(&test.winner)) {
             break;
         }
         bases.insert(test.base);
@@ -76,5 +76,7 @@ mod tests {
         let number =
             |base| number(digest(base), |&key| key == 1, newest_first.iter().cloned(), [].into_iter());
         assert_eq!([number("b"), number("c")], [3, 1]);
+        let with_no_edit = [look("b", "b", 1), look("b", "c", 1)];
+        assert_eq!(super::number(digest("b"), |_| true, with_no_edit.into_iter(), [].into_iter()), 3);
     }
 }

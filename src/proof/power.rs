@@ -3,7 +3,7 @@
 use serde::Serialize;
 use statrs::distribution::{Binomial, Discrete, DiscreteCDF};
 
-use super::{Partition, looks, parity, partition::units};
+use super::{Aim, Partition, looks, parity, partition::units, stages};
 use crate::{history::Part, probe::Bench};
 
 /// An edit is taken to flip this share of the cases that it has nothing to do with, half of them for the worse.
@@ -37,15 +37,17 @@ impl Power {
         // The share of those cases that one point takes. A found positive counts twice in F1's denominator, and a
         // win is worth half a point of preference more than a tie.
         let is_halved = bench.scorer.objective() == crate::score::Metric::F1 || bench.scorer.is_preference();
+        // A small gain is mostly decided by the last stage, which has only its share of the level.
+        let last = level * stages::by_cases([units, 0], Aim::Gain).last().map_or(1.0, |stage| stage.share);
         let chance =
-            |gain: f64| chance(units.min(MOST_UNITS), gain * if is_halved { 2.0 } else { 1.0 }, level);
+            |gain: f64| chance(units.min(MOST_UNITS), gain * if is_halved { 2.0 } else { 1.0 }, last);
         let gains: Vec<f64> = (1..=200).map(|step| f64::from(step) * 0.005).collect();
         Self {
             folds,
             units,
             parity: (!config.executors.is_empty())
                 .then(|| (config.adopt.margin, parity::cases_needed(config.adopt.margin, level))),
-            fewest_changes: (-level.log2()).ceil() as usize,
+            fewest_changes: (-last.log2()).ceil() as usize,
             likely_gain: gains.get(gains.partition_point(|&gain| chance(gain) < LIKELY)).copied(),
             chances: [0.05, 0.1, 0.2].map(|gain| (gain, chance(gain))),
         }

@@ -181,6 +181,7 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
     changed.sort_by(|a, b| moved(b.0.f1, b.1.f1).total_cmp(&moved(a.0.f1, a.1.f1)));
     let mut classes = Table::new([
         match after.split {
+            Part::Holdout if after.folds.is_some() => "class, cross-validated",
             Part::Holdout => "class, held out",
             Part::Train => "class, training",
             Part::All => "class",

@@ -100,7 +100,7 @@ impl Feedback for Scores<'_> {
     fn standing(&self, version: &Version, probe: &Probe, parent: &Measured, base: &Measured) -> Standing {
         let (bench, contrast) = (self.context.bench, probe.contrast(&parent.probe));
         let (own, level) = (probe.only_own(), self.context.config().adopt.guard_level());
-        let guards = bench.scorer.broken_guards(&own.pairs(&base.probe, bench.families()), level);
+        let guards = bench.scorer.guards_broken_in_sample(&own.pairs(&base.probe, bench.families()), level);
         Standing {
             gain: bench
                 .scorer

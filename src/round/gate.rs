@@ -173,10 +173,11 @@ pub(super) async fn test(
         .flat_map(|probe| probe.served_by);
     let served_before =
         earlier.filter(|version| !served_by.is_empty() && !served_by.contains(version)).collect();
+    let folds = Some(question.folds.len() as u32).filter(|&folds| folds > 0);
     let measure = |bench: &Bench, version: &Version, probe: &Probe, base: Option<&Probe>| {
         let label = base.map(|_| version.label.as_str());
         let figures = probe::measurement(bench, label, &version.harness, terms.part, probe, base);
-        let figures = Measurement { trial: terms.trial, against_base: None, ..figures };
+        let figures = Measurement { trial: terms.trial, folds, against_base: None, ..figures };
         context.history.note(version.commit, &figures).map(|()| figures)
     };
     let figures = [measure(present, base, before, None)?, measure(bench, winner, after, Some(before))?];
@@ -202,7 +203,7 @@ pub(super) async fn test(
         look: terms.look,
         alpha: terms.level,
         fitted: terms.fitted,
-        folds: Some(question.folds.len() as u32).filter(|&folds| folds > 0),
+        folds,
         fixed: contrast.fixed.len(),
         broken: contrast.broken.len(),
         sketch: looks::sketch(terms.cases.iter().map(|&case| bench.cases.all[case].key)),

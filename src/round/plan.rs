@@ -3,9 +3,6 @@
 
 use crate::history::{Executors, Mode, RunStart, RunState, Stop};
 
-/// A bound for a search whose noise keeps looking like a gain.
-pub const MOST_STEPS: u32 = 6;
-
 /// What the command line asks of a run. An open run is continued unless these say otherwise.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -78,11 +75,7 @@ impl Plan {
     }
 
     pub fn most_steps(self) -> u32 {
-        match self.mode {
-            Mode::Parallel => 1,
-            Mode::Sequential => self.k,
-            Mode::Stepwise => MOST_STEPS,
-        }
+        self.mode.most_steps(self.k)
     }
 
     /// Why the search ends after `taken` steps, if it does. `gain` is that of the last step's best version.
@@ -173,7 +166,7 @@ mod tests {
         assert_eq!(stop(1, Some(0.02), false), Some(Stop::Budget));
         assert_eq!(stop(2, Some(0.005), true), Some(Stop::SmallGain));
         assert_eq!(stop(2, None, true), Some(Stop::NoGain));
-        assert_eq!(stop(MOST_STEPS, Some(0.02), true), Some(Stop::MostSteps));
+        assert_eq!(stop(Mode::Stepwise.most_steps(1), Some(0.02), true), Some(Stop::MostSteps));
         let single = Options { k: Some(1), ..plain };
         assert_eq!(single.plan().stop(1, Some(0.02), 0.01, true), Some(Stop::AsAsked));
     }

@@ -13,7 +13,7 @@ use super::{
     mission,
     plan::{Driver, Plan},
     propose, reflect,
-    search::{Knowledge, Search},
+    search::{Found, Knowledge, Measured, Search},
     spending::{self, SpendRecorder},
     validity,
 };
@@ -212,7 +212,7 @@ impl<'a> Run<'a> {
                 return Ok(None);
             }
             context.say(&format!("{} is best on the training cases", best.label));
-            let folds = self.cross_validate().await?;
+            let folds = self.cross_validate(&found).await?;
             context.bench.services.progress.status("run", "the gate");
             let question =
                 Question { run: Some(self.start.run), folds: &folds, ..Question::gain(&search.base, best) };
@@ -244,8 +244,16 @@ impl<'a> Run<'a> {
 
     /// The same search for each fold, without that fold's cases. Lessons and analyses may come from any case, so its
     /// editors get none.
-    async fn cross_validate(&self) -> Result<Vec<Fold>> {
+    async fn cross_validate(&self, found: &Found) -> Result<Vec<Fold>> {
         let (context, bench) = (self.context, self.context.bench);
+        for Measured { version, .. } in &found.candidates {
+            let is_in_winner = context.history.repo().is_ancestor(version.commit, found.best.version.commit);
+            if self.start.folds.is_some() && is_in_winner && validity::is_a_persons(context, version.commit)?
+            {
+                context.say(&format!("{} holds a person's edit, which no fold can repeat.", version.label));
+                return Ok(Vec::new());
+            }
+        }
         let partitions = self.start.folds.map(|folds| Partition::folds(bench, folds)).unwrap_or_default();
         let fold = async |(partition, number): (Partition, usize)| {
             let search = Search {

@@ -36,10 +36,13 @@ pub async fn require(context: &Context<'_>, version: &Version) -> Result<Vec<Str
     Ok(validator.needs_approval(&before, &after))
 }
 
+pub(super) fn is_a_persons(context: &Context, commit: Oid) -> Result<bool> {
+    Ok(Message::parse(&context.history.repo().commit(commit)?.message).get::<u32>(Trailer::Format).is_none())
+}
+
 /// An editor could copy only what it was shown. A person who committed on its branch could copy any case.
 pub(super) fn by_whom(context: &Context, tip: Oid, author: Author) -> Result<Author> {
-    let is_ours =
-        Message::parse(&context.history.repo().commit(tip)?.message).get::<u32>(Trailer::Format).is_some();
+    let is_ours = !is_a_persons(context, tip)?;
     Ok(match author {
         Author::Insider(role) | Author::Editor(role) if is_ours => Author::Editor(role),
         Author::Editor(role) => Author::Insider(role),

@@ -4,6 +4,7 @@ use super::{
     Pair, Scheme,
     figures::{gain, value},
     paired::{Sample, totals},
+    scheme::Guard,
     tally::NOTHING,
 };
 
@@ -11,9 +12,25 @@ impl Scheme {
     /// In words, the guards that worsen by more than their margin, and by more than chance explains at `level`.
     /// What was not measured meets no guard.
     pub fn broken_guards(&self, pairs: &[Pair], level: f64) -> Vec<String> {
+        self.broken_among(self.guards.iter(), pairs, level)
+    }
+
+    /// The same for a sample, which may hold no case that bears on a guard.
+    pub fn guards_broken_in_sample(&self, pairs: &[Pair], level: f64) -> Vec<String> {
+        let [base, _] = totals(pairs);
+        let measured = self.guards.iter().filter(|guard| value(guard.metric, &guard.focus, &base).is_some());
+        self.broken_among(measured, pairs, level)
+    }
+
+    fn broken_among<'g>(
+        &self,
+        guards: impl Iterator<Item = &'g Guard>,
+        pairs: &[Pair],
+        level: f64,
+    ) -> Vec<String> {
         let totals = totals(pairs);
         let mut broken = Vec::new();
-        for guard in self.guards.iter().filter(|_| !pairs.is_empty()) {
+        for guard in guards.filter(|_| !pairs.is_empty()) {
             let (name, metric) = (&guard.name, guard.metric);
             let [before, after] = totals.each_ref().map(|tally| value(metric, &guard.focus, tally));
             let Some(after) = after else {

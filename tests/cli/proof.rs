@@ -46,10 +46,26 @@ fn a_small_set_is_cross_validated_and_says_so_everywhere() {
         .says("On 40 cross-validated cases")
         .says("Each of 5 folds");
     assert!(lab.git(&["log", "-1", "--format=%B"]).contains("Harness-Proof: cross-validated"));
-    lab.harness(&["log"]).says("cross-validated");
+    for command in [&["log"][..], &["status"], &["show", "dom1"], &["blame", "prompt.md"]] {
+        let told = lab.harness(command).says("cross-validated").stdout.clone();
+        assert!(!told.contains("40 held") && !told.contains("held out"), "{told}");
+    }
     assert_eq!(lab.git(&["branch", "--format=%(refname:short)"]), "harness/dom1\nmain");
     let test = &lab.json(&["status"])["run"]["holdout"];
     assert_eq!([&test["fixed"], &test["broken"], &test["repeats"]], [10, 0, 1]);
+}
+
+#[test]
+fn no_fold_vouches_for_a_persons_edit() {
+    let lab = project(1, 40, |call| call.prompt.contains("HELPS") || call.case % 4 != 0);
+    lab.editor(ABLE_EDITOR).harness(&["propose"]).exits(0);
+    lab.git(&["switch", "-q", "harness/dom1"]);
+    lab.write("prompt.md", &(lab.read("prompt.md") + "Be brief.\n"));
+    lab.git(&["commit", "-qam", "Be brief"]);
+    lab.git(&["switch", "-q", "main"]);
+    lab.harness(&["run"]).says("holds a person's edit");
+    let test = &lab.json(&["status"])["run"]["holdout"];
+    assert_eq!([&test["fitted"], &test["folds"]], [&json!(true), &Value::Null]);
 }
 
 #[test]

@@ -58,7 +58,8 @@ fn who(origin: &Origin) -> String {
 
 fn adoption(origin: &Origin) -> Option<String> {
     let adoption = origin.adoption.as_ref()?;
-    let cases = if adoption.fitted { "fitted" } else { "held out" };
+    let cases =
+        if adoption.fitted { "fitted" } else { crate::history::Part::Holdout.side(adoption.cross_validated) };
     Some(format!("{} {} {cases}", adoption.metric.name(), gain(adoption.metric, adoption.gain)))
 }
 

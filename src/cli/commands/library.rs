@@ -70,7 +70,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             Error::input("the library is switched off").hint("remove `enabled = false` under [library]")
         );
     }
-    let library = Library::open(&project)?;
+    let mut library = Library::open(&project)?;
     match args.action.unwrap_or(Action::List { all: false }) {
         Action::List { all } => {
             let entries = library.all().iter().filter(|entry| all || entry.facts.retired.is_none());
@@ -98,7 +98,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 None => "Nothing to tidy.".into(),
             });
         }
-        Action::Promote { path, tasks } => offer(ui, &project, &library, path, tasks).await?,
+        Action::Promote { path, tasks } => {
+            library.withhold_private();
+            offer(ui, &project, &library, path, tasks).await?;
+        }
     }
     Ok(())
 }

@@ -83,14 +83,10 @@ fn table(log: &[Logged]) -> Table {
             let value = entry.value().map_or("undefined".into(), |value| metric.show(value));
             format!("{name} {}{value}", if entry.partial { "~" } else { "" })
         });
-        let cases = entry.rows.zip(entry.split).map(|(rows, split)| {
-            let side = match split {
-                Part::Holdout => "held out",
-                Part::Train => "training",
-                Part::All => "in all",
-            };
-            format!("{} {side}", thousands(rows))
-        });
+        let cases = entry
+            .rows
+            .zip(entry.split)
+            .map(|(rows, split)| format!("{} {}", thousands(rows), split.side(entry.cross_validated)));
         // The version may have been probed since with other data or another model.
         let is_alike = |look: &&GateTest| {
             (entry.data, entry.setup) == (Some(look.conditions.data), Some(look.conditions.setup))

@@ -65,7 +65,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         } else {
             let versions = summary.versions.iter();
             let train = versions.clone().filter(|_| own.train.is_some()).map(|one| (one.label.clone(), &one.train));
-            let held_out = versions.filter(|_| own.holdout.is_some()).map(|one| (format!("{}, held out", one.label), &one.holdout));
+            let held_out = own.holdout.iter().flat_map(|test| versions.clone().map(|one| (format!("{}, {}", one.label, test.side()), &one.holdout)));
             let rows = train.chain(held_out).filter_map(|(name, probe)| Some((name, Some(probe.as_ref()?))));
             let _ = write!(text, "{}", report::run::probes("version", rows));
             let comparison = shown.comparison.as_ref().map(report::run::comparison);

@@ -67,6 +67,7 @@ fn describe(status: &Status) -> String {
         let Some((probe, value)) = probe.as_ref().and_then(|probe| Some((probe, probe.value()?))) else {
             continue;
         };
+        let name = if probe.folds.is_some() { probe.side() } else { name };
         let (metric, mark) = (probe.conditions.metric, if probe.partial { "~" } else { "" });
         let kind = if probe.conditions.preference { "judge's preference" } else { metric.name() };
         let _ = writeln!(

@@ -44,9 +44,10 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
     for entry in log.iter().rev() {
         let look = entry.comparison.as_ref();
         let gain = look.map(|look| run::gain(look.conditions.metric, look.comparison.gain));
-        let cases = entry.rows.zip(entry.split).map(|(rows, part)| {
-            format!("{} {}", thousands(rows), ["training", "held out", "in all"][part as usize])
-        });
+        let cases = entry
+            .rows
+            .zip(entry.split)
+            .map(|(rows, part)| format!("{} {}", thousands(rows), part.side(entry.cross_validated)));
         let remarks = [
             entry.proof.filter(|&proof| proof != Proof::Proven).map(|proof| proof.to_string()),
             (entry.arrival == Arrival::Reverted).then(|| "a revert".into()),

@@ -100,7 +100,9 @@ impl Source<'_> {
             Some((version.label.clone(), probe.against_base.as_ref()?, probe.partial))
         });
         let look = self.summary.holdout.iter().filter(|look| !look.fitted);
-        let held_out = look.map(|look| (format!("{}, held out", look.label), &look.comparison, false));
+        let held_out = look.map(|look| {
+            (format!("{}, {}", look.label, Part::Holdout.side(look.folds.is_some())), &look.comparison, false)
+        });
         let ends = |comparison: &Comparison| Some([comparison.low?, comparison.gain?, comparison.high?]);
         let compared: Vec<_> = train.chain(held_out).filter_map(|row| Some((ends(row.1)?, row))).collect();
         let scale = Scale::over(compared.iter().flat_map(|(ends, _)| *ends).chain([0.0]));
