@@ -76,9 +76,8 @@ fn the_steps_one_at_a_time_cost_what_a_run_costs() {
     }
     lab.harness(&["reflect"]).exits(0).says("Name each hazard");
     let spent = |run: Value| run["spent"]["executor"]["calls"].as_u64().unwrap() as usize;
-    // The probe of inv1 was no part of the run.
-    let probed = lab.json(&["probe", "inv1"])["rows"].as_u64().unwrap() as usize;
-    assert_eq!(spent(lab.json(&["adopt"])) + probed, spent(whole.json(&["run"])));
+    // The probe of an open run's candidate counts against that run's budget.
+    assert_eq!(spent(lab.json(&["adopt"])), spent(whole.json(&["run"])));
     assert_eq!((lab.read("prompt.md"), calls(&lab).len()), (whole.read("prompt.md"), calls(&whole).len()));
 }
 
