@@ -143,7 +143,7 @@ impl Host {
 
     fn parts_of(&self, name: &str, full: String) -> Result<Vec<Part>> {
         let path = format!("{}#{name}", self.path);
-        if self.role_at(&full, 0).is_none() {
+        if !self.starts_with_message(&full) {
             let entry = self.only(&full)?;
             return Ok(vec![Part { path, text: self.text(entry)?, entry }]);
         }
@@ -231,7 +231,7 @@ impl Host {
     }
 
     pub fn is_message_list(&self, name: &str) -> bool {
-        self.full_name(name).is_ok_and(|name| self.role_at(&name, 0).is_some())
+        self.full_name(name).is_ok_and(|name| self.starts_with_message(&name))
     }
 
     /// What a name of the program always holds, if that is a plain string or a number.
@@ -282,14 +282,14 @@ impl Host {
     fn full_name(&self, name: &str) -> Result<String> {
         let name = name.replace('[', ".").replace(']', "");
         let has_text = |name: &str| {
-            self.role_at(name, 0).is_some()
+            self.starts_with_message(name)
                 || self
                     .named(name)
                     .any(|at| !matches!(self.entries[at].form, Form::Other { is_assigned: false }))
         };
         if has_text(&name) {
             return Ok(name);
-        } else if name == MESSAGES && self.role_at("", 0).is_some() {
+        } else if name == MESSAGES && self.starts_with_message("") {
             return Ok(String::new());
         }
         let ending = format!(".{name}");
@@ -340,6 +340,12 @@ impl Host {
             ))
             .hint("give the prompt a name of its own, which is set once")),
         }
+    }
+
+    /// A message with a misspelt role counts, so that its list is refused and not sent as one text.
+    fn starts_with_message(&self, list: &str) -> bool {
+        let has = |key: &str| self.named(&join(list, &key)).next().is_some();
+        self.role_at(list, 0).is_some() || (has("0.role") && has("0.content"))
     }
 
     /// The speaker of a list's message and the name of its content. A message is an object or a pair.

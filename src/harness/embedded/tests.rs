@@ -225,3 +225,10 @@ fn pythons_toml_and_json_parsers_read_back_what_was_written() {
     );
     reads_back("a.json", JSON, ["python3", "-c", &python("read = lambda s: json.loads(s)['P']")]);
 }
+
+#[test]
+fn a_misspelt_role_is_named_even_in_the_first_message() {
+    let host = Host::parse("chat.yaml", "messages:\n  - role: sytem\n    content: Sort.\n").unwrap();
+    let said = host.parts("messages").err().unwrap().to_string();
+    assert!(said.contains("message 1 of chat.yaml#messages is not a system"), "{said}");
+}
