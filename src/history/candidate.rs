@@ -89,9 +89,7 @@ impl History<'_> {
             let ours =
                 message.get(Trailer::Label).zip(message.id(Trailer::Base).zip(message.id(Trailer::Origin)));
             let Some((label, (base, origin))) = ours else {
-                on_top.extend(
-                    message.get::<u32>(Trailer::Format).is_none().then(|| commit.message.trim().to_owned()),
-                );
+                on_top.extend(message.is_a_persons().then(|| commit.message.trim().to_owned()));
                 continue;
             };
             // A squash or rebase merge copies our trailers onto the user's branch; that copy is no candidate.

@@ -47,6 +47,11 @@ pub struct Message {
 }
 
 impl Message {
+    /// Every commit of ours names its format.
+    pub fn is_a_persons(&self) -> bool {
+        self.get::<u32>(Trailer::Format).is_none()
+    }
+
     /// Both parts may be a model's text: a terminal or a forge will not act on them.
     pub fn new(subject: &str, body: &str, prefix: &str) -> Self {
         let body = defused(&text::inert(&text::clip(body.trim(), MAX_BODY_CHARS)));

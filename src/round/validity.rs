@@ -4,7 +4,7 @@ use super::Context;
 use crate::{
     base::{Error, Result},
     git::Oid,
-    history::{Message, Trailer, Version},
+    history::{Message, Version},
     validate::{Author, Findings},
 };
 
@@ -37,7 +37,7 @@ pub async fn require(context: &Context<'_>, version: &Version) -> Result<Vec<Str
 }
 
 pub(super) fn is_a_persons(context: &Context, commit: Oid) -> Result<bool> {
-    Ok(Message::parse(&context.history.repo().commit(commit)?.message).get::<u32>(Trailer::Format).is_none())
+    Ok(Message::parse(&context.history.repo().commit(commit)?.message).is_a_persons())
 }
 
 /// An editor could copy only what it was shown. A person who committed on its branch could copy any case.
