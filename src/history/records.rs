@@ -49,6 +49,12 @@ pub struct Conditions {
     pub preference: bool,
 }
 
+impl Conditions {
+    pub fn metric_name(&self) -> &'static str {
+        if self.preference { "judge's preference" } else { self.metric.name() }
+    }
+}
+
 /// One probe, on the commit that holds the harness.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measurement {
@@ -69,6 +75,11 @@ pub struct Measurement {
     /// Against the same base, unless it was stopped early. On held-out cases, the [`GateTest`] has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub against_base: Option<Comparison>,
+    /// The 90% interval of its own figure. Only set where there are several executors to compare.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<(f64, f64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<SkillFigures>,
     /// The always-on text, in characters.
     pub size: usize,
     pub tokens: Usage,
@@ -89,6 +100,17 @@ pub struct Measurement {
     pub served_by: BTreeSet<String>,
     #[serde(flatten)]
     pub conditions: Conditions,
+}
+
+/// Whether a skill loaded when it should.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SkillFigures {
+    pub skill: String,
+    pub tasks: usize,
+    /// Of the times that it loaded, the share at which it should.
+    pub precision: Option<f64>,
+    /// Of the times that it should load, the share at which it did.
+    pub recall: Option<f64>,
 }
 
 impl Part {
@@ -114,6 +136,20 @@ impl Measurement {
 
     pub fn value(&self) -> Option<f64> {
         self.figures.get(self.conditions.metric)
+    }
+
+    /// What stands before each of its figures, if they are estimates.
+    pub fn mark(&self) -> &'static str {
+        if self.partial { "~" } else { "" }
+    }
+
+    /// One of its figures, marked if it is an estimate.
+    pub fn show(&self, metric: Metric) -> Option<String> {
+        Some(format!("{}{}", self.mark(), metric.show(self.figures.get(metric)?)))
+    }
+
+    pub fn show_value(&self) -> Option<String> {
+        self.show(self.conditions.metric)
     }
 }
 
@@ -359,17 +395,17 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
-    #[strum(to_string = "it took the steps that were asked for")]
+    #[strum(to_string = "it took the rounds that were asked for")]
     AsAsked,
-    #[strum(to_string = "its last step gained nothing")]
+    #[strum(to_string = "its last round gained nothing")]
     NoGain,
-    #[strum(to_string = "its last step gained less than min_gain")]
+    #[strum(to_string = "its last round gained less than min_gain")]
     SmallGain,
     #[strum(to_string = "no training case is wrong")]
     AllRight,
     #[strum(to_string = "the rest of the budget is the gate's")]
     Budget,
-    #[strum(to_string = "it took the most steps that one run takes")]
+    #[strum(to_string = "it took the most rounds that one run takes")]
     MostSteps,
 }
 

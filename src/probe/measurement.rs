@@ -1,6 +1,6 @@
 //! A probe's figures, as a note holds them.
 
-use super::{Bench, Probe};
+use super::{Bench, Probe, triggers::skill_figures};
 use crate::{
     harness::Harness,
     history::{Measurement, Part},
@@ -41,6 +41,10 @@ pub fn measurement(
         against_base: base
             .filter(|_| split != Part::Holdout && !probe.stopped)
             .map(|base| bench.scorer.compare(&probe.pairs(base, bench.families()))),
+        interval: (!bench.project().config.executors.is_empty())
+            .then(|| bench.scorer.interval(&probe.pairs(probe, bench.families())))
+            .flatten(),
+        skills: skill_figures(&bench.cases, probe),
         size: bench.project().layout.size(&harness.files),
         tokens,
         seconds: (seconds * 1e3).round() / 1e3,

@@ -2,25 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 use super::Probe;
-use crate::cases::Cases;
-
-#[derive(Serialize)]
-pub struct SkillFigures {
-    pub skill: String,
-    pub tasks: usize,
-    /// Of the times that it loaded, the share at which it should.
-    pub precision: Option<f64>,
-    /// Of the times that it should load, the share at which it did.
-    pub recall: Option<f64>,
-}
+use crate::{cases::Cases, history::SkillFigures};
 
 pub fn skill_figures(cases: &Cases, probe: &Probe) -> Vec<SkillFigures> {
     // For each task: whether the skill should load, and in what share of the trials it did.
     let mut by_skill = BTreeMap::<&str, Vec<(bool, f64)>>::new();
-    for (case, outcome) in probe.own() {
+    for (&case, outcome) in &probe.outcomes {
         let Some((task, trigger)) =
             cases.all[case].task().and_then(|task| Some((task, task.trigger.as_ref()?)))
         else {

@@ -3,8 +3,8 @@
 use super::Table;
 use crate::{
     config::Metric,
-    history::Measurement,
-    probe::{triggers::SkillFigures, worth::Worth},
+    history::{Measurement, SkillFigures},
+    probe::worth::Worth,
 };
 
 pub fn worth(Worth { whole, without }: &Worth) -> Table {

@@ -83,7 +83,7 @@ pub async fn ask(
 ) -> Result<Result<Work, (ProposalStatus, String)>> {
     let (context, name) = (search.context, search.branches.name(label));
     let (editor, mission) = (context.editor()?, mission::render(search, label, before, &evidence.digest)?);
-    context.say(&format!("{name}: asking {}", editor.name()));
+    context.bench.services.progress.status(&name, &format!("asking {}", editor.name()));
     let check = async |edit: &Edit| {
         let findings =
             context.validator.check_all(search.feedback.author(label.role), before, &edit.files).await?;

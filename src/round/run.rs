@@ -255,6 +255,9 @@ impl<'a> Run<'a> {
             }
         }
         let partitions = self.start.folds.map(|folds| Partition::folds(bench, folds)).unwrap_or_default();
+        if !partitions.is_empty() {
+            bench.services.progress.status("run", "the same search without each fold");
+        }
         let fold = async |(partition, number): (Partition, usize)| {
             let search = Search {
                 context,

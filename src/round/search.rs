@@ -139,11 +139,7 @@ impl Search<'_> {
     /// Runs the base on the first cases, and then the version that the editors start from, if that is another.
     pub async fn first_step(&self) -> Result<Step> {
         let base = Measured::unmeasured(self.base.clone());
-        self.context
-            .bench
-            .services
-            .progress
-            .status("run", &format!("{}measuring the base", self.branches.folder()));
+        self.status("measuring the base");
         let mut step =
             Step { number: self.first_round, parent: base.clone(), base, met: 0, inv_rests: false };
         self.meet(&mut step).await?;
@@ -212,7 +208,8 @@ impl Search<'_> {
 
     /// Proposes, probes and composes.
     async fn take(&self, step: &Step) -> Result<Vec<Measured>> {
-        self.announce(step.number);
+        let last = self.first_round + self.plan.most_steps().saturating_sub(1);
+        self.status(&format!("round {} of at most {last}", step.number));
         let evidence = evidence::of_step(self, step).await?;
         let labels = self.labels(step.number).filter(|label| !(step.inv_rests && label.role == Role::Inv));
         let proposed =
@@ -225,10 +222,8 @@ impl Search<'_> {
         Ok(made)
     }
 
-    fn announce(&self, round: u32) {
-        let (step, most) = (round - self.first_round + 1, self.plan.most_steps());
-        let state = format!("{}step {step} of at most {most}", self.branches.folder());
-        self.context.bench.services.progress.status("run", &state);
+    fn status(&self, state: &str) {
+        self.context.bench.services.progress.status(&format!("{}run", self.branches.folder()), state);
     }
 
     pub fn labels(&self, round: u32) -> impl Iterator<Item = Label> {
@@ -263,8 +258,7 @@ impl Search<'_> {
     }
 
     fn show(&self, version: &Measured, figures: &Measurement) {
-        let (metric, mark) = (figures.conditions.metric, if figures.partial { "~" } else { "" });
-        let value = figures.value().map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)));
+        let (metric, value) = (figures.conditions.metric, figures.show_value().unwrap_or("unknown".into()));
         self.context.bench.services.progress.status(version.label(), &format!("{metric} {value}"))
     }
 }

@@ -13,7 +13,7 @@ fn alone_it_says_where_you_stand_and_the_next_step() {
     lab.harness(&[]).exits(0).says("Next: `git harness check`");
     lab.json(&["propose"]);
     lab.harness(&[]).exits(0).says("Round 1 has no verdict yet").says("Next: `git harness run`");
-    lab.harness(&["run"]).says("run: step 1 of at most 1").says("agg1: f1 100.00").says("run: the gate");
+    lab.harness(&["run"]).says("run: round 1 of at most 1").says("agg1: f1 100.00").says("run: the gate");
     lab.harness(&[]).exits(0).says("Adopted agg1").says("On 42 held-out cases");
 }
 

@@ -32,7 +32,7 @@ fn a_plain_run_meets_new_cases_at_each_step_and_says_why_it_stopped() {
 fn a_step_that_gains_nothing_ends_the_search() {
     let lab = Labelling::new();
     lab.editor("[ $HARNESS_ROLE != dom ] || { add Rules 'Urgent: flood'; echo Be careful. >> prompt.md; }");
-    lab.harness(&["run"]).exits(0).says("Adopted dom1").says("its last step gained nothing");
+    lab.harness(&["run"]).exits(0).says("Adopted dom1").says("its last round gained nothing");
     assert_eq!(labels(&lab.json(&["status"])["run"]), ["base", "dom1", "dom2"]);
 }
 

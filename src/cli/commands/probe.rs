@@ -10,11 +10,7 @@ use crate::{
     config::{Config, Runner},
     git::Oid,
     history::{Measurement, Part},
-    probe::{
-        Bench,
-        triggers::{SkillFigures, skill_figures},
-        worth::worth,
-    },
+    probe::{Bench, worth::worth},
     record::Failure,
     report::{self, Table},
     round::{Context, measure::measure},
@@ -51,13 +47,8 @@ struct Probed {
     commit: Option<Oid>,
     #[serde(flatten)]
     measurement: Measurement,
-    /// The 90% interval of the metric, where executors are compared.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    interval: Option<(f64, f64)>,
     /// One example for each cause of unparsed replies. It may quote a case, so no note holds it.
     details: BTreeMap<Failure, String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    skills: Vec<SkillFigures>,
 }
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
@@ -85,11 +76,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 version: revision.unwrap_or("working tree").into(),
                 commit,
                 measurement,
-                interval: (names.len() > 1)
-                    .then(|| bench.scorer.interval(&probe.pairs(&probe, bench.families())))
-                    .flatten(),
                 details: probe.details(),
-                skills: skill_figures(&cases, &probe),
             });
         }
         Ok::<_, Error>(probed)
@@ -126,8 +113,10 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             };
             remarks.extend(details.iter().map(example));
         }
-        if by_executor.len() == 1 && all.iter().any(|probed| !probed.skills.is_empty()) {
-            let skills = all.iter().flat_map(|it| it.skills.iter().map(|skill| (it.version.as_str(), skill)));
+        if by_executor.len() == 1 && all.iter().any(|probed| !probed.measurement.skills.is_empty()) {
+            let skills = all
+                .iter()
+                .flat_map(|it| it.measurement.skills.iter().map(|skill| (it.version.as_str(), skill)));
             remarks.push(report::worth::skills(skills).to_string());
         }
         let parts =
@@ -177,14 +166,14 @@ fn by_model(names: &[String], by_executor: &[Vec<Probed>]) -> Table {
         "seconds a case",
     ]);
     for version in 0..by_executor[0].len() {
-        for (name, Probed { version, measurement, interval, .. }) in
+        for (name, Probed { version, measurement, .. }) in
             names.iter().zip(by_executor.iter().map(|own| &own[version]))
         {
             let show = |metric: Metric| {
                 measurement.figures.get(metric).map(|value| metric.show(value)).unwrap_or_default()
             };
             // Resampling cases that are all right gives a point, which would claim certainty.
-            let interval = interval.filter(|(low, high)| low < high);
+            let interval = measurement.interval.filter(|(low, high)| low < high);
             table.row([
                 version.clone(),
                 name.clone(),
