@@ -48,8 +48,8 @@ pub struct DataConfig {
     pub holdout_column: Option<String>,
     /// A second file that holds the held-out rows, instead of the share.
     pub holdout_path: Option<String>,
-    /// Cross-validate in this many folds, 2 to 20; 0 never does. Default: 5 when fewer than 100 cases would be held
-    /// out and no holdout key is set.
+    /// Cross-validate in this many folds, 2 to 20; 0 never does. Default: 5 for up to 500 cases, or when fewer than
+    /// 100 would be held out, unless a holdout key is set.
     pub folds: Option<u32>,
     /// A column that says `yes` for the cases that no change may break.
     pub must_pass: Option<String>,

@@ -22,7 +22,7 @@ pub use calls::{Attempts, Caller};
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use measurement::measurement;
 pub use outcome::{Contrast, Outcome, Probe};
-pub use screen::{BATCH, Screen};
+pub use screen::{BATCH, ONE_BATCH, Screen};
 pub use strata::Strata;
 pub use suspects::Suspects;
 use tokio::sync::Mutex;

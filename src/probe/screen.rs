@@ -20,6 +20,8 @@ use crate::{
 
 /// How many new cases a step meets, and the most failures that it works on.
 pub const BATCH: usize = 300;
+/// Up to this many cases are met at once: an editor that sees them all writes better rules than two that see half.
+pub const ONE_BATCH: usize = 500;
 /// Up to this many cases, sampling saves too little to give up exact figures for it.
 const WHOLE: usize = 120;
 /// The first sample of the right cases that use one word, and of all right cases.
@@ -37,6 +39,8 @@ pub struct Screen<'a> {
     full: bool,
     /// The calls of the budget that samples must leave.
     reserve: u64,
+    /// The most right cases that one candidate is tried on.
+    most_right: usize,
     by_word: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
@@ -60,12 +64,22 @@ impl<'a> Screen<'a> {
             cases,
             strata,
             reserve: 0,
+            most_right: 2 * BATCH,
             by_word: OnceCell::new(),
         }
     }
 
     pub fn keeping(self, reserve: u64) -> Self {
         Self { reserve, ..self }
+    }
+
+    pub fn sampling_at_most(self, most_right: usize) -> Self {
+        Self { most_right, ..self }
+    }
+
+    /// How many new cases a step meets at a time.
+    pub fn batch(&self) -> usize {
+        if self.cases.len() <= ONE_BATCH { self.cases.len() } else { BATCH }
     }
 
     pub fn cases(&self) -> &[usize] {
@@ -125,11 +139,13 @@ impl<'a> Screen<'a> {
         // Each candidate has samples of its own: one that was mended on a sample would look best on it.
         right.sort_by_cached_key(|&case| bench.cases.all[case].key.with(harness.digest.bytes()));
         let mut pools = self.near(&Edits::between(&parent.harness.files, &harness.files), &right);
-        pools.push(Pool { cases: right, taken: 0, next: AT_LARGE });
-        while !pools.is_empty() && probe.own().count() < 3 * BATCH {
+        pools.push(Pool { cases: right.clone(), taken: 0, next: AT_LARGE });
+        let mut untried = self.most_right;
+        while !pools.is_empty() && untried > 0 {
             let drawn: BTreeSet<usize> = pools.iter().flat_map(Pool::draw).copied().collect();
-            let mut new: Vec<usize> =
-                drawn.into_iter().filter(|case| probe.inherited.contains(case)).collect();
+            let is_new = |case: &usize| drawn.contains(case) && probe.inherited.contains(case);
+            let mut new: Vec<usize> = right.iter().copied().filter(is_new).take(untried).collect();
+            untried -= new.len();
             // The other candidates of the step draw on the same budget.
             let left = bench.services.models.meter.affordable(Account::Executor);
             let room = left.map(|left| (left.saturating_sub(self.reserve) / 3) as usize);

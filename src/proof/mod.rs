@@ -11,7 +11,7 @@ mod power;
 mod stages;
 pub mod verdict;
 
-pub use paired_test::{Arm, PairedTest};
+pub use paired_test::{Arm, Contender, PairedTest};
 pub use partition::{Partition, seen_marks};
 pub use power::Power;
 pub use stages::Aim;

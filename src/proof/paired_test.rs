@@ -5,11 +5,14 @@ use std::{
     rc::Rc,
 };
 
-use futures_util::future::try_join_all;
+use futures_util::{
+    FutureExt,
+    future::{self, LocalBoxFuture, try_join_all},
+};
 
 use super::{
     Power, parity,
-    partition::units,
+    partition::{pays_for_folds, units},
     stages::{self, Aim, Stage},
 };
 use crate::{
@@ -24,10 +27,21 @@ use crate::{
 /// Fewer pairs can show next to nothing.
 const LEAST_PAIRS: usize = 20;
 
+/// A version to test. A fold makes its own only when a stage needs it.
+pub trait Contender {
+    fn harness(&self) -> LocalBoxFuture<'_, Result<&Harness>>;
+}
+
+impl Contender for Harness {
+    fn harness(&self) -> LocalBoxFuture<'_, Result<&Harness>> {
+        future::ok(self).boxed_local()
+    }
+}
+
 /// The cases that judge one version. A cross-validation has one arm for each fold.
 #[derive(Clone, Copy)]
 pub struct Arm<'a> {
-    pub harness: &'a Harness,
+    pub contender: &'a dyn Contender,
     pub cases: &'a [usize],
 }
 
@@ -69,12 +83,27 @@ impl PairedTest<'_> {
         let (bench, adopt) = (self.bench, &self.bench.project().config.adopt);
         let all: Vec<usize> = self.arms.iter().flat_map(|arm| arm.cases).copied().collect();
         let strata = Rc::new(Strata::new(bench, &all));
-        let (families, most_runs) = self.affordable(self.families(&all, &strata));
+        if !pays_for_folds(bench) {
+            // What is left for the test is known only once every fold has spent its part.
+            try_join_all(self.arms.iter().map(|arm| arm.contender.harness())).await?;
+        }
+        let (families, most_runs) = self.affordable(self.families(&self.arms, &strata));
         let cases_of = |stage: &Stage| -> Vec<usize> {
             families.iter().zip(stage.units).flat_map(|(all, taken)| all[..taken].concat()).collect()
         };
         let mut repeats = Vec::<Repeat>::new();
-        let mut stages = stages::by_cases(families.each_ref().map(Vec::len), self.aim);
+        let sizes = families.each_ref().map(Vec::len);
+        let mut stages = match self.arms.len() {
+            1 => stages::by_cases(sizes, self.aim),
+            folds => {
+                let first = self.families(&self.arms[..stages::first_folds(folds)], &strata);
+                stages::by_folds(
+                    [0, 1].map(|stratum| first[stratum].len().min(sizes[stratum])),
+                    sizes,
+                    self.aim,
+                )
+            }
+        };
         if let [only] = stages[..] {
             let cases = cases_of(&only);
             let noise = self.noise(&cases, most_runs, &mut repeats).await?;
@@ -123,14 +152,14 @@ impl PairedTest<'_> {
         }
     }
 
-    /// The families of the bulk and of the rare classes, each in a random order.
-    fn families(&self, cases: &[usize], strata: &Strata) -> [Vec<Vec<usize>>; 2] {
-        let mut families = BTreeMap::<Digest, Vec<usize>>::new();
-        for &case in cases {
-            families
-                .entry(self.bench.families()[case].with(self.trial.to_le_bytes()))
-                .or_default()
-                .push(case);
+    /// The families of the bulk and of the rare classes, arm by arm, and in a random order within each.
+    fn families(&self, arms: &[Arm], strata: &Strata) -> [Vec<Vec<usize>>; 2] {
+        let mut families = BTreeMap::<(usize, Digest), Vec<usize>>::new();
+        for (place, arm) in arms.iter().enumerate() {
+            for &case in arm.cases {
+                let family = self.bench.families()[case].with(self.trial.to_le_bytes());
+                families.entry((place, family)).or_default().push(case);
+            }
         }
         let (rare, bulk) =
             families.into_values().partition(|cases| cases.iter().any(|&case| strata.is_rare(case)));
@@ -188,7 +217,9 @@ impl PairedTest<'_> {
         let wanted: BTreeSet<usize> = cases.iter().copied().filter(|case| !has(case)).collect();
         // Folds that reached the same version are run as one.
         let mut arms = BTreeMap::<Digest, (&Harness, Vec<usize>)>::new();
-        for Arm { harness, cases } in &self.arms {
+        let needed = self.arms.iter().filter(|arm| arm.cases.iter().any(|case| wanted.contains(case)));
+        let made = try_join_all(needed.clone().map(|arm| arm.contender.harness())).await?;
+        for (Arm { cases, .. }, harness) in needed.zip(made) {
             let own = &mut arms.entry(harness.digest).or_insert((harness, Vec::new())).1;
             own.extend(cases.iter().filter(|case| wanted.contains(case)));
         }

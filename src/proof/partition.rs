@@ -6,7 +6,8 @@ use crate::{
     base::{Error, Result, text},
     cases::families,
     history::{Measurement, Notes, Part, Seen},
-    probe::Bench,
+    model::Account,
+    probe::{Bench, ONE_BATCH},
     record::Digest,
 };
 
@@ -15,6 +16,8 @@ const FEW: usize = 100;
 /// A split that has been measured on is kept down to this size, so that new figures compare with the old.
 const FEW_IF_IN_USE: usize = 50;
 const DEFAULT_FOLDS: u32 = 5;
+/// About how often a cross-validated run meets each case.
+const FOLDED_PASSES: u64 = 8;
 
 pub struct Partition {
     pub train: Vec<usize>,
@@ -48,9 +51,14 @@ impl Partition {
         let data = &bench.project().config.data;
         let is_pinned =
             bench.cases.all.iter().filter_map(|case| case.task()).any(|task| task.pinned.is_some());
-        let few = if self.is_in_use { FEW_IF_IN_USE } else { FEW };
-        let is_small = units(bench, &self.judges) < few && !data.names_holdout() && !is_pinned;
-        let wanted = data.folds.or(is_small.then_some(DEFAULT_FOLDS))?;
+        let (all, judges) = (bench.cases.all.len(), units(bench, &self.judges));
+        // Where editors could read every case, holding some back costs both the edit and its proof.
+        let is_small = match self.is_in_use {
+            true => judges < FEW_IF_IN_USE,
+            false => judges < FEW || (all <= ONE_BATCH && pays_for_folds(bench)),
+        };
+        let is_default = is_small && !data.names_holdout() && !is_pinned;
+        let wanted = data.folds.or(is_default.then_some(DEFAULT_FOLDS))?;
         Some(wanted.min(units(bench, &bench.part(Part::All)) as u32)).filter(|&folds| folds > 1)
     }
 
@@ -87,6 +95,12 @@ impl Partition {
             )
         })
     }
+}
+
+/// Whether the budget leaves a cross-validation ample room.
+pub(super) fn pays_for_folds(bench: &Bench) -> bool {
+    let calls = FOLDED_PASSES * bench.cases.all.len() as u64 * u64::from(bench.repeats());
+    bench.services.models.meter.affordable(Account::Executor).is_none_or(|left| left >= calls)
 }
 
 /// How many families `cases` belong to.

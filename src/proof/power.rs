@@ -38,7 +38,13 @@ impl Power {
         // win is worth half a point of preference more than a tie.
         let is_halved = bench.scorer.objective() == crate::score::Metric::F1 || bench.scorer.is_preference();
         // A small gain is mostly decided by the last stage, which has only its share of the level.
-        let last = level * stages::by_cases([units, 0], Aim::Gain).last().map_or(1.0, |stage| stage.share);
+        let stages = match folds.map(|folds| folds as usize) {
+            Some(folds) => {
+                stages::by_folds([units * stages::first_folds(folds) / folds, 0], [units, 0], Aim::Gain)
+            }
+            None => stages::by_cases([units, 0], Aim::Gain),
+        };
+        let last = level * stages.last().map_or(1.0, |stage| stage.share);
         let chance =
             |gain: f64| chance(units.min(MOST_UNITS), gain * if is_halved { 2.0 } else { 1.0 }, last);
         let gains: Vec<f64> = (1..=200).map(|step| f64::from(step) * 0.005).collect();

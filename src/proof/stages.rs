@@ -32,11 +32,30 @@ pub struct Stage {
 
 /// A fifth of the families, then half, then all. A stage that would save little is left out.
 pub fn by_cases(units: [usize; 2], aim: Aim) -> Vec<Stage> {
-    let total = |units: [usize; 2]| units[0] + units[1];
     let first = units.map(|all| (all / 5).clamp(FIRST_STAGE.0, FIRST_STAGE.1).min(all));
     let second = [0, 1].map(|stratum| (first[stratum] * 5 / 2).min(units[stratum]));
-    let early = [(first, 0.4), (second, 0.2)].into_iter();
-    let early = early.filter(|(taken, _)| aim != Aim::Loss && total(*taken) * 3 <= total(units) * 2);
+    staged([(first, 0.4), (second, 0.2)], units, aim)
+}
+
+/// The families of the `first` folds, then all. A set that is cross-validated has little power to spare, so only a
+/// large gain saves the other folds' searches.
+pub fn by_folds(first: [usize; 2], units: [usize; 2], aim: Aim) -> Vec<Stage> {
+    let first = first.map(|units| units.min(FIRST_STAGE.1));
+    staged((total(first) >= FIRST_STAGE.0).then_some((first, 0.1)), units, aim)
+}
+
+/// How many of `folds` make up the first stage.
+pub fn first_folds(folds: usize) -> usize {
+    (2 * folds / 5).max(1)
+}
+
+fn total(units: [usize; 2]) -> usize {
+    units[0] + units[1]
+}
+
+fn staged(early: impl IntoIterator<Item = ([usize; 2], f64)>, units: [usize; 2], aim: Aim) -> Vec<Stage> {
+    let early =
+        early.into_iter().filter(|(taken, _)| aim != Aim::Loss && total(*taken) * 3 <= total(units) * 2);
     // A stage that can only give up needs next to none of the level.
     let share = |share: f64| if aim == Aim::Gain { share } else { share / 20.0 };
     with_last(early.map(|(units, own)| Stage { units, repeats: 1, share: share(own) }).collect(), units, 1)
@@ -44,7 +63,7 @@ pub fn by_cases(units: [usize; 2], aim: Aim) -> Vec<Stage> {
 
 /// For a small set. `noise` is the variance that chance gives one case's difference in score.
 pub fn by_repeats(units: [usize; 2], noise: f64) -> Vec<Stage> {
-    let repeats = repeats(units[0] + units[1], noise);
+    let repeats = repeats(total(units), noise);
     let early = (repeats >= 4).then_some(Stage { units, repeats: repeats / 2, share: 0.4 });
     with_last(Vec::from_iter(early), units, repeats)
 }
@@ -100,7 +119,9 @@ mod tests {
         fn the_stages_grow_to_all_cases_and_share_one_level(
             bulk in 1..50_000usize, rare in 0..2_000usize, few in 1..100usize, aim in aims(), noise in -0.1..1.0f64,
         ) {
-            for (stages, units) in [(by_cases([bulk, rare], aim), [bulk, rare]), (by_repeats([few, 0], noise), [few, 0])] {
+            let (units, first) = ([bulk, rare], [bulk * 2 / 5, rare * 2 / 5]);
+            let all = [(by_cases(units, aim), units), (by_folds(first, units, aim), units), (by_repeats([few, 0], noise), [few, 0])];
+            for (stages, units) in all {
                 prop_assert!((stages.iter().map(|stage| stage.share).sum::<f64>() - 1.0).abs() < 1e-12);
                 prop_assert!(stages.iter().all(|stage| stage.share > 0.0));
                 let runs = |stage: &Stage| (stage.units[0] + stage.units[1]) * stage.repeats as usize;

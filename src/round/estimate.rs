@@ -10,7 +10,7 @@ use crate::{
     harness::Harness,
     history::{Mode, Part},
     model::{Account, Pricing},
-    probe::{BATCH, Bench, Screen},
+    probe::{Bench, Screen},
     proof::Partition,
     record::Usage,
 };
@@ -27,11 +27,13 @@ const CACHEABLE_TOKENS: u64 = 1024;
 struct Course {
     /// Of a search that ends when it gains no more.
     steps: usize,
-    /// The cases that such a step meets, and the most that a candidate is tried on.
-    batch: usize,
+    /// The cases that such a step meets, if not a whole batch, and the most that a candidate is tried on.
+    batch: Option<usize>,
     tried: usize,
     /// The versions of a step that are not made: an editor rests, or nothing is left to compose.
     unmade: usize,
+    /// Of every five folds, how many are searched.
+    fifths: usize,
     /// The gate stops after so many cases.
     judged: usize,
     /// It runs a small set this often, to see through noise.
@@ -46,12 +48,14 @@ struct Course {
 }
 
 /// The least that a search shrinks to under a budget.
-const LEAST: Course = Course { steps: 1, batch: 40, tried: 25, unmade: 0, judged: 20, ..SHORT };
+const LEAST: Course =
+    Course { steps: 1, batch: Some(40), tried: 25, unmade: 0, fifths: 5, judged: 20, ..SHORT };
 const SHORT: Course = Course {
     steps: 2,
-    batch: BATCH,
+    batch: None,
     tried: 40,
     unmade: 1,
+    fifths: 2,
     judged: 100,
     passes: 1,
     editor_turns: 2,
@@ -63,6 +67,7 @@ const USUAL: Course = Course {
     steps: 3,
     tried: 80,
     unmade: 0,
+    fifths: 5,
     judged: usize::MAX,
     editor_turns: 4,
     input_share: 1.0,
@@ -114,7 +119,8 @@ impl Calls {
 /// Assumes that every editor gives a candidate, and that no call has to be retried.
 pub fn estimate(bench: &Bench, harness: &Harness, partition: &Partition, options: &Options) -> Vec<Estimate> {
     let folds = partition.folds_wanted(bench).filter(|_| options.from.is_none());
-    let calls = |course: Course| course.calls(bench, harness, partition, folds, options.plan(), options.full);
+    let job = Job { bench, harness, partition, folds, plan: options.plan(), full: options.full };
+    let calls = |course: Course| course.calls(&job);
     let (usual, long) = (calls(USUAL), calls(LONG));
     let left = bench.services.models.meter.left();
     let is_short = left.calls_of(&usual[0].each).is_some_and(|most| most < usual[0].count);
@@ -136,33 +142,32 @@ pub fn estimate(bench: &Bench, harness: &Harness, partition: &Partition, options
     short.into_iter().zip(usual).zip(long).map(estimate).collect()
 }
 
-/// The calls of the shortest run that has a candidate to judge.
-pub(super) fn least(
-    bench: &Bench,
-    harness: &Harness,
-    partition: &Partition,
-    folds: Option<u32>,
-    plan: Plan,
-    full: bool,
-) -> Vec<Calls> {
-    LEAST.calls(bench, harness, partition, folds, plan, full)
+/// A run that is about to start.
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    pub bench: &'a Bench,
+    pub harness: &'a Harness,
+    pub partition: &'a Partition,
+    pub folds: Option<u32>,
+    pub plan: Plan,
+    pub full: bool,
+}
+
+impl Job<'_> {
+    /// The calls of the shortest run that has a candidate to judge.
+    pub fn least(&self) -> Vec<Calls> {
+        LEAST.calls(self)
+    }
 }
 
 impl Course {
-    fn calls(
-        &self,
-        bench: &Bench,
-        harness: &Harness,
-        partition: &Partition,
-        folds: Option<u32>,
-        plan: Plan,
-        full: bool,
-    ) -> Vec<Calls> {
+    fn calls(&self, job: &Job) -> Vec<Calls> {
+        let Job { bench, harness, partition, folds, plan, full } = *job;
         let (config, all) = (&bench.project().config, bench.part(Part::All));
         let train = if folds.is_some() { &all } else { &partition.train };
         let judges = if folds.is_some() || partition.judges.is_empty() { &all } else { &partition.judges };
         let screen = Screen::new(bench, train, full);
-        let is_stepwise = plan.mode == Mode::Stepwise;
+        let is_batched = plan.mode == Mode::Stepwise && !screen.is_full();
         let steps = match plan.mode {
             Mode::Stepwise => self.steps,
             _ if self.steps < USUAL.steps => self.steps.min(plan.most_steps() as usize),
@@ -170,15 +175,21 @@ impl Course {
         };
         let per_step =
             if config.round.divided { 2 } else { 1 } + usize::from(config.round.compose != Compose::Off);
-        let met =
-            if is_stepwise && !screen.is_full() { train.len().min(steps * self.batch) } else { train.len() };
+        let met = if is_batched {
+            train.len().min(steps * self.batch.unwrap_or(screen.batch()))
+        } else {
+            train.len()
+        };
         let tried = if screen.is_full() { met } else { met.min(self.tried) };
-        // Together, the folds search one set fewer than there are folds.
-        let (searches, versions) =
-            (folds.unwrap_or(1) as usize, steps * plan.width() as usize * (per_step - self.unmade).max(1));
+        let width = plan.width() as usize;
+        let own = steps * width * (per_step - self.unmade).max(1);
+        // A fold asks only the editors whose work is in the winner, and the last step mostly adds none.
+        let in_winner = (steps - 1).max(1) * width * (per_step - self.unmade).saturating_sub(1).max(1);
+        let searched = folds.map_or(0, |folds| (folds as usize * self.fifths).div_ceil(5));
+        let versions = own + searched * in_winner;
         let base = bench.caller().uncached(harness, &screen.cases()[..met]) as u64;
         let passes = if judges.len() < SMALL_SET { self.passes } else { 1 };
-        let runs = searches * versions * tried + 2 * passes * judges.len().min(self.judged);
+        let runs = versions * tried + 2 * passes * judges.len().min(self.judged);
         let count = base + runs as u64 * u64::from(bench.repeats());
 
         let sample = &train[..train.len().min(SAMPLE)];
@@ -193,8 +204,7 @@ impl Course {
 
         let evidence = ((train.len() as f64 * FAILING_SHARE) as u64 * (case + self.reply_tokens))
             .min(config.round.evidence_chars as u64 / 3);
-        let missions =
-            versions * folds.map_or(1, |folds| folds as usize + 1) + usize::from(config.library.enabled);
+        let missions = versions + usize::from(config.library.enabled);
         calls.push(Calls {
             role: Account::Editor,
             count: missions as u64 * if config.editor.is_plain_model() { self.editor_turns } else { 1 },

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Context;
+use super::{Context, folds::Fold};
 use crate::{
     base::{Result, text},
     git::NOTES_REF,
-    harness::Harness,
     history::{Course, GateTest, Label, Measurement, Parity, Part, Version, runs},
     probe::{self, Bench, Caller, Probe, ablation::jittered},
     proof::{Aim, Arm, PairedTest, Partition, looks, must_pass, parity},
@@ -14,19 +13,13 @@ use crate::{
     score::Metric,
 };
 
-/// The best version of a search that never saw `cases`.
-pub struct Fold {
-    pub harness: Harness,
-    pub cases: Vec<usize>,
-}
-
 pub struct Question<'a> {
     pub base: &'a Version,
     pub winner: &'a Version,
     pub run: Option<Digest>,
     pub aim: Aim,
     /// Without them, the winner itself is tested.
-    pub folds: &'a [Fold],
+    pub folds: &'a [Fold<'a>],
     /// A loss counts only if it shows again. Chance alone would refuse up to `alpha` of the changes that alter nothing.
     pub confirms_loss: bool,
 }
@@ -118,8 +111,8 @@ pub(super) async fn test(
     let (bench, adopt) = (context.bench, &context.config().adopt);
     let Question { base, winner, .. } = *question;
     let arms = match question.folds {
-        [] => vec![Arm { harness: &winner.harness, cases: &terms.cases }],
-        folds => folds.iter().map(|fold| Arm { harness: &fold.harness, cases: &fold.cases }).collect(),
+        [] => vec![Arm { contender: &winner.harness, cases: &terms.cases }],
+        folds => folds.iter().map(Fold::arm).collect(),
     };
     // A guard is tested too, and a part of the cases could hide what all of them would show.
     let is_guarded = !adopt.guards.is_empty() || bench.scorer.objective().is_cost();
@@ -149,7 +142,7 @@ pub(super) async fn test(
     if question.confirms_loss && tested.comparison.p_loss <= adopt.alpha {
         let [base, new] = [base, winner].map(|version| jittered(bench, &version.harness, 1));
         let again =
-            PairedTest { base: &base, arms: vec![Arm { harness: &new, cases: &terms.cases }], ..paired };
+            PairedTest { base: &base, arms: vec![Arm { contender: &new, cases: &terms.cases }], ..paired };
         tested.comparison.p_loss = tested.comparison.p_loss.max(again.run().await?.comparison.p_loss);
     }
     let failed =

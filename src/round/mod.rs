@@ -11,6 +11,7 @@ mod context;
 pub mod estimate;
 mod evidence;
 mod feedback;
+mod folds;
 pub mod gate;
 mod lock;
 pub mod measure;

@@ -7,13 +7,15 @@ use futures_util::future::{try_join, try_join_all};
 use super::{
     Consent, Context, Options, adopt,
     branches::Branches,
-    estimate, evidence,
+    estimate::Job,
+    evidence,
     feedback::Scores,
-    gate::{self, Fold, Question},
+    folds::Fold,
+    gate::{self, Question},
     mission,
     plan::{Driver, Plan},
     propose, reflect,
-    search::{Found, Knowledge, Measured, Search},
+    search::{Knowledge, Search},
     spending::{self, SpendRecorder},
     validity,
 };
@@ -99,9 +101,7 @@ impl<'a> Run<'a> {
                 context.say(&format!(
                     "Editors learn from every case, and {folds} folds test that by cross-validation."
                 ));
-                let own = spending::allowance(bench)
-                    .map_or(0, |calls| calls * u64::from(folds) / u64::from(folds + 1));
-                (bench.part(Part::All), own)
+                (bench.part(Part::All), spending::folds_reserve(bench))
             }
             None => {
                 partition.require_training()?;
@@ -111,8 +111,9 @@ impl<'a> Run<'a> {
         };
         let screen = Screen::new(bench, &cases, options.full).keeping(reserve);
         if bench.services.models.meter.spent_on_run().is_empty() && options.driver != Driver::Person {
-            let plan = Plan::of(&start);
-            let least = estimate::least(bench, &base.harness, &partition, start.folds, plan, options.full);
+            let (harness, folds, plan) = (&base.harness, start.folds, Plan::of(&start));
+            let least =
+                Job { bench, harness, partition: &partition, folds, plan, full: options.full }.least();
             // The run stays open with its options, for when the budget has been raised.
             spending::require_enough(bench, &least)
                 .or_else(|short| history.note(base.commit, &start).and(Err(short)))?;
@@ -137,6 +138,7 @@ impl<'a> Run<'a> {
             branches: Branches::of_run(context, run, commit, None),
             screen,
             plan: Plan::of(&start),
+            editors: None,
             first_round: start.round,
             base,
             from: start.from.as_ref().map(|(label, commit)| history.version(label, *commit)).transpose()?,
@@ -212,7 +214,8 @@ impl<'a> Run<'a> {
                 return Ok(None);
             }
             context.say(&format!("{} is best on the training cases", best.label));
-            let folds = self.cross_validate(&found).await?;
+            let folds = self.start.folds.map(|count| Fold::all(search, &found, count, self.full));
+            let folds = folds.transpose()?.unwrap_or_default();
             context.bench.services.progress.status("run", "the gate");
             let question =
                 Question { run: Some(self.start.run), folds: &folds, ..Question::gain(&search.base, best) };
@@ -240,41 +243,6 @@ impl<'a> Run<'a> {
                 .hint(format!("switch back to {back}, and run the same command again")));
         }
         adopt::conclude(context, Some(self.start.run), Some(found.stop), &winner.version, &consent).await
-    }
-
-    /// The same search for each fold, without that fold's cases. Lessons and analyses may come from any case, so its
-    /// editors get none.
-    async fn cross_validate(&self, found: &Found) -> Result<Vec<Fold>> {
-        let (context, bench) = (self.context, self.context.bench);
-        for Measured { version, .. } in &found.candidates {
-            let is_in_winner = context.history.repo().is_ancestor(version.commit, found.best.version.commit);
-            if self.start.folds.is_some() && is_in_winner && validity::is_a_persons(context, version.commit)?
-            {
-                context.say(&format!("{} holds a person's edit, which no fold can repeat.", version.label));
-                return Ok(Vec::new());
-            }
-        }
-        let partitions = self.start.folds.map(|folds| Partition::folds(bench, folds)).unwrap_or_default();
-        if !partitions.is_empty() {
-            bench.services.progress.status("run", "the same search without each fold");
-        }
-        let fold = async |(partition, number): (Partition, usize)| {
-            let search = Search {
-                context,
-                feedback: Box::new(Scores { context, shows_all_cases: true, has_analysis: false }),
-                branches: Branches::of_fold(context, number),
-                screen: Screen::new(bench, &partition.train, self.full).keeping(self.search.reserve),
-                plan: self.search.plan,
-                first_round: self.start.round,
-                base: self.search.base.clone(),
-                from: None,
-                knowledge: Knowledge::default(),
-                reserve: self.search.reserve,
-                on_shown: Box::new(self.search.on_shown.as_ref()),
-            };
-            Ok(Fold { harness: search.run().await?.best.version.harness, cases: partition.judges })
-        };
-        try_join_all(partitions.into_iter().zip(1..).map(fold)).await
     }
 }
 

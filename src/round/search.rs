@@ -1,5 +1,7 @@
 //! The search for a better version, step by step. It sees no case that will judge it.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::try_join_all;
 
 use super::{
@@ -56,6 +58,8 @@ pub struct Search<'a> {
     pub branches: Branches<'a>,
     pub screen: Screen<'a>,
     pub plan: Plan,
+    /// If set, only these editors are asked, each in its round.
+    pub editors: Option<BTreeSet<(u32, Role)>>,
     pub first_round: u32,
     pub base: Version,
     /// The version that the editors start from, if not the base.
@@ -122,10 +126,14 @@ impl Search<'_> {
             if let Some(stop) = self.plan.stop(taken, gain, self.context.config().adopt.min_gain, can_pay) {
                 break stop;
             }
+            if self.labels(step.number).next().is_none() {
+                break Stop::AsAsked;
+            }
             self.meet(&mut step).await?;
             let is_garbled =
                 step.parent.probe.outcomes.values().any(|outcome| outcome.grade.failure.is_some());
-            step.inv_rests = self.plan.mode == Mode::Stepwise && !inv_helped && !is_garbled;
+            step.inv_rests =
+                self.plan.mode == Mode::Stepwise && self.editors.is_none() && !inv_helped && !is_garbled;
         };
         let Step { base, parent: mut best, .. } = step;
         if self.from.is_some() {
@@ -177,7 +185,7 @@ impl Search<'_> {
     fn batch(&self) -> usize {
         let bench = self.context.bench;
         let is_whole = self.plan.mode != Mode::Stepwise || self.screen.is_full();
-        let batch = if is_whole { self.screen.cases().len() } else { BATCH };
+        let batch = if is_whole { self.screen.cases().len() } else { self.screen.batch() };
         let room = super::spending::allowance(bench).map(|calls| calls.saturating_sub(self.reserve) / 2);
         let room =
             room.filter(|_| !is_whole).map_or(batch, |calls| calls as usize / bench.repeats() as usize);
@@ -232,7 +240,9 @@ impl Search<'_> {
         } else {
             &[Role::Undivided]
         };
-        roles.iter().flat_map(move |&role| Label::siblings(role, round, self.plan.width()))
+        let is_asked =
+            move |role: &&Role| self.editors.as_ref().is_none_or(|asked| asked.contains(&(round, **role)));
+        roles.iter().filter(is_asked).flat_map(move |&role| Label::siblings(role, round, self.plan.width()))
     }
 
     /// Tries a version on the cases that can tell it from `nearest`, the version that it differs least from.

@@ -11,6 +11,7 @@ use crate::{
 
 /// The most of a budget that is kept for the gate.
 const GATE_SHARE: f64 = 0.4;
+const FOLDS_SHARE: f64 = 0.7;
 
 /// The executor calls that the budget allows the whole run, those already made included.
 pub fn allowance(bench: &Bench) -> Option<u64> {
@@ -23,6 +24,11 @@ pub fn allowance(bench: &Bench) -> Option<u64> {
 pub fn gate_reserve(bench: &Bench, judges: usize) -> u64 {
     let whole = 2 * judges as u64 * u64::from(bench.repeats());
     allowance(bench).map_or(0, |calls| whole.min((calls as f64 * GATE_SHARE) as u64))
+}
+
+/// The executor calls that a cross-validated run keeps for its folds and their test.
+pub fn folds_reserve(bench: &Bench) -> u64 {
+    allowance(bench).map_or(0, |calls| (calls as f64 * FOLDS_SHARE) as u64)
 }
 
 /// Fails unless the budget pays for `least`.

@@ -55,6 +55,41 @@ fn a_small_set_is_cross_validated_and_says_so_everywhere() {
     assert_eq!([&test["fixed"], &test["broken"], &test["repeats"]], [10, 0, 1]);
 }
 
+/// The editors' calls, as `fold1/dom1`, and the verdict's test.
+fn folded_run(lab: &Labelling) -> (Vec<String>, Value) {
+    let output = lab.harness(&["run", "--json"]).exits(0);
+    let mut asked: Vec<String> =
+        output.stderr.lines().filter_map(|line| Some(line.split_once(": asking")?.0.to_owned())).collect();
+    asked.sort();
+    (asked, serde_json::from_str::<Value>(&output.stdout).unwrap()["holdout"].clone())
+}
+
+#[test]
+fn a_large_gain_on_some_hundred_cases_is_learned_from_all_and_proven_by_two_folds() {
+    let lab = project(1, 400, |call| call.prompt.contains("HELPS") || call.case % 3 != 0);
+    let (asked, test) = folded_run(lab.editor(ABLE_EDITOR));
+    assert_eq!(asked, ["dom1", "fold1/dom1", "fold2/dom1", "inv1"]);
+    assert_eq!([&test["folds"], &test["records"], &test["unused"]], [5, 160, 240]);
+    assert_eq!(lab.json(&["status"])["run"]["versions"][0]["scored"], 400);
+    assert!(lab.read("prompt.md").contains("HELPS"));
+}
+
+#[test]
+fn a_small_gain_takes_every_fold() {
+    let lab = project(1, 400, |call| call.prompt.contains("HELPS") || call.case % 37 != 0);
+    let (asked, test) = folded_run(lab.editor(ABLE_EDITOR));
+    assert_eq!(asked.iter().filter(|name| name.starts_with("fold")).count(), 5);
+    assert_eq!([&test["records"], &test["fixed"]], [400, 11]);
+    assert!(lab.read("prompt.md").contains("HELPS"));
+}
+
+#[test]
+fn a_budget_too_small_for_folds_keeps_the_split() {
+    let lab = project(1, 400, |call| call.prompt.contains("HELPS") || call.case % 3 != 0);
+    let run = lab.editor(ABLE_EDITOR).set("budget", "calls", "1000").json(&["run"]);
+    assert_eq!([&run["verdict"], &run["folds"]], [&json!("adopted"), &Value::Null]);
+}
+
 #[test]
 fn no_fold_vouches_for_a_persons_edit() {
     let lab = project(1, 40, |call| call.prompt.contains("HELPS") || call.case % 4 != 0);
@@ -177,11 +212,8 @@ fn a_clear_gain_stops_the_gate_early_and_its_figures_are_marked() {
         .says("no training case is wrong");
     let test = &lab.json(&["status"])["run"]["holdout"];
     assert_eq!(test["records"], 80);
-    assert!(
-        test["unused"].as_u64() > Some(200)
-            && test["low"].as_f64() < Some(1.0 / 3.0)
-            && test["high"].as_f64() > Some(1.0 / 3.0)
-    );
+    let [low, gain, high] = ["low", "gain", "high"].map(|key| test[key].as_f64().unwrap());
+    assert!(test["unused"].as_u64() > Some(200) && 0.0 < low && low < gain - 0.05 && gain + 0.05 < high);
 }
 
 fn gate(lab: &Labelling, line: &str) -> Output {

@@ -169,6 +169,7 @@ impl Solver<'_> {
             },
             screen: Screen::new(bench, &[place], true),
             plan: self.plan,
+            editors: None,
             first_round: 1,
             base: self.base.clone(),
             from: None,
