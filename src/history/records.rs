@@ -403,6 +403,8 @@ pub enum Stop {
     SmallGain,
     #[strum(to_string = "no training case is wrong")]
     AllRight,
+    #[strum(to_string = "editors have seen the few failures that are left")]
+    FewLeft,
     #[strum(to_string = "the rest of the budget is the gate's")]
     Budget,
     #[strum(to_string = "it took the most rounds that one run takes")]

@@ -3,6 +3,9 @@
 
 use crate::history::{Executors, Mode, RunStart, RunState, Stop};
 
+/// About as near as labels come to the truth.
+const NEARLY_PERFECT: f64 = 0.95;
+
 /// What the command line asks of a run. An open run is continued unless these say otherwise.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -89,6 +92,12 @@ impl Plan {
             Some(_) => (!can_pay).then_some(Stop::Budget),
         }
     }
+}
+
+/// Whether a round that was given `given` failures has left only those that its editors chose to leave. They are mostly
+/// slips in the labels, which another round on the same cases would learn by heart.
+pub fn leaves_only_slips(given: usize, left: usize, figure: Option<f64>) -> bool {
+    left > 0 && 2 * left <= given && figure.is_some_and(|figure| figure >= NEARLY_PERFECT)
 }
 
 /// How a candidate compares with the version that its step started from.

@@ -9,7 +9,7 @@ use super::{
     branches::Branches,
     compose, evidence,
     feedback::Feedback,
-    plan::{Plan, Standing},
+    plan::{self, Plan, Standing},
     propose,
 };
 use crate::{
@@ -110,7 +110,7 @@ impl Search<'_> {
             if self.feedback.work(&step.parent.probe) == 0 && !self.has_begun(step.number)? {
                 break Stop::AllRight;
             }
-            let made = self.take(&step).await?;
+            let (made, given) = (self.take(&step).await?, self.feedback.work(&step.parent.probe));
             let best = self.feedback.best(&made).cloned();
             let is_inv = |made: &&Measured| {
                 Label::parse(made.short_label()).is_some_and(|label| label.role == Role::Inv)
@@ -128,6 +128,9 @@ impl Search<'_> {
             }
             if self.labels(step.number).next().is_none() {
                 break Stop::AsAsked;
+            }
+            if self.has_learned_all(&step, given) && !self.has_begun(step.number)? {
+                break Stop::FewLeft;
             }
             self.meet(&mut step).await?;
             let is_garbled =
@@ -208,6 +211,14 @@ impl Search<'_> {
             .meter
             .affordable(Account::Executor)
             .is_none_or(|left| left >= calls + self.reserve)
+    }
+
+    /// Whether no new case is left, and no failure worth another round. `given` were the last round's failures.
+    fn has_learned_all(&self, step: &Step, given: usize) -> bool {
+        let figure = || self.feedback.measurement(&step.parent, &step.base)?.value();
+        self.plan.mode == Mode::Stepwise
+            && step.met == self.screen.cases().len()
+            && plan::leaves_only_slips(given, self.feedback.work(&step.parent.probe), figure())
     }
 
     fn has_begun(&self, round: u32) -> Result<bool> {

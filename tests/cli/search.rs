@@ -37,6 +37,17 @@ fn a_step_that_gains_nothing_ends_the_search() {
 }
 
 #[test]
+fn a_few_failures_that_editors_have_left_get_no_further_round() {
+    let stopped = |slips: usize| {
+        let lab = project(1, 100, move |call| {
+            call.case >= slips && (call.case < 70 || call.prompt.contains("HELPS"))
+        });
+        lab.editor("[ $HARNESS_ROLE != dom ] || echo HELPS >> prompt.md").json(&["run"])["stopped"].clone()
+    };
+    assert_eq!([stopped(3), stopped(10)], ["few_left", "no_gain"]);
+}
+
+#[test]
 fn a_budget_keeps_the_gates_share() {
     let lab = project(1, 1500, |call| call.case % 8 < 4 + call.prompt.matches("HELPS").count());
     lab.editor("[ $HARNESS_ROLE != dom ] || echo HELPS >> prompt.md").set("budget", "calls", "700");
