@@ -21,7 +21,7 @@ pub struct Runner {
     pub planner: Option<String>,
     /// A program and its arguments. An executor runs once per case, in a copy of the repo that holds the
     /// candidate (`$HARNESS_DIR`) and not the data or the scorer. It reads the input on stdin and prints the
-    /// reply; exit status 75 is an outage, and is retried. See docs/pipelines.md.
+    /// reply; exit status 75 is an outage, and is retried. See docs/prompts.md.
     pub command: Option<Vec<String>>,
     /// For an executor command: start it once for many cases. It reads lines of `{"id": 0, "input": "..."}` and
     /// prints, in any order, `{"id": 0, "reply": ...}`, or `{"id": 0, "error": "..."}` for an outage. A line may

@@ -296,8 +296,11 @@ each_cli! {
 
 #[test]
 #[ignore = "needs the agent CLIs"]
-fn claude_follows_the_tutorial() {
-    isolated(|| crate::tutorial_agent::follow(""));
+fn claude_follows_the_recipes() {
+    isolated(|| {
+        crate::recipes::agents::improve_claude_md("--agent claude");
+        crate::recipes::agents::improve_a_skill("--agent claude");
+    });
 }
 
 macro_rules! whole_harness {

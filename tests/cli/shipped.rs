@@ -93,3 +93,35 @@ fn the_architecture_page_matches_the_imports() {
         }
     }
 }
+
+#[test]
+fn every_link_to_the_manual_resolves() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let mention = regex::Regex::new(r"[ `](docs/[\w/-]+\.md)(?:#([\w-]+))?").unwrap();
+    let anchor = |heading: &str| {
+        heading
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    let places = ["README.md", "CHANGELOG.md", "docs", "src", "templates", ".harness.toml.example"];
+    let mut broken = Vec::new();
+    for file in places.iter().flat_map(|place| walkdir::WalkDir::new(root.join(place))).flatten() {
+        let (file, Ok(text)) = (file.path(), fs::read_to_string(file.path())) else { continue };
+        let is_page =
+            file.extension().is_some_and(|end| end == "md") && !file.starts_with(root.join("templates"));
+        let links = link.captures_iter(&text).filter(|_| is_page).map(|link| (file.parent().unwrap(), link));
+        for (folder, link) in links.chain(mention.captures_iter(&text).map(|link| (root, link))) {
+            let target = if link[1].is_empty() { file.into() } else { folder.join(&link[1]) };
+            let page = fs::read_to_string(&target).unwrap_or_default();
+            let mut headings = page.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+            if !target.exists()
+                || link.get(2).is_some_and(|name| !headings.any(|(_, text)| anchor(text) == name.as_str()))
+            {
+                broken.push(format!("{}: {}", file.display(), &link[0]));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}

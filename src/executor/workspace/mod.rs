@@ -49,7 +49,7 @@ impl<'a> Workspace<'a> {
             None => None,
             Some((task, Some(why), _)) => {
                 return Err(Error::input(format!("task {} needs its container: {why}", task.name))
-                    .hint("run it through Harbor, with [executor.harbor]; see docs/harbor.md"));
+                    .hint("run it through Harbor, with [executor.harbor]; see docs/agents.md"));
             }
             Some((_, None, Start::Files(placed))) => {
                 origins.clone_from(placed);
