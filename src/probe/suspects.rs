@@ -8,7 +8,7 @@ use super::{Bench, Outcome};
 use crate::{
     base::{Result, text},
     cases::Case,
-    history::{History, Measurement, Part},
+    history::{History, Measurement, Part, RunStart},
 };
 
 /// Older versions add little, and each costs a pass over the cache.
@@ -36,7 +36,7 @@ pub struct Suspects {
     pub suspects: Vec<Suspect>,
 }
 
-/// Training cases only, from the cache only.
+/// From the cache only, among the cases that editors learn from.
 pub async fn find(bench: &Bench) -> Result<Suspects> {
     let (project, setup) = (bench.project(), bench.conditions().setup);
     let notes = History::new(project).notes()?;
@@ -47,7 +47,8 @@ pub async fn find(bench: &Bench) -> Result<Suspects> {
     let commits = probes.filter(|noted| seen.insert(noted.record.harness)).map(|noted| noted.commit);
     // By case and item; None once a version has answered otherwise.
     let mut found = BTreeMap::<(usize, usize), Option<Suspect>>::new();
-    let (mut open, mut versions) = (bench.part(Part::Train), 0);
+    let was_folded = notes.all::<RunStart>().any(|start| start.record.folds.is_some());
+    let (mut open, mut versions) = (bench.part(if was_folded { Part::All } else { Part::Train }), 0);
     open.retain(|&case| !bench.cases.all[case].expected.is_empty());
     for commit in commits.take(LATEST_VERSIONS) {
         let probe = bench.cached(&project.harness_at(commit)?, &open, 0, None).await?;

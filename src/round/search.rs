@@ -227,7 +227,8 @@ impl Search<'_> {
 
     /// Proposes, probes and composes.
     async fn take(&self, step: &Step) -> Result<Vec<Measured>> {
-        let last = self.first_round + self.plan.most_steps().saturating_sub(1);
+        let planned = self.first_round + self.plan.most_steps().saturating_sub(1);
+        let last = self.editors.as_ref().and_then(BTreeSet::last).map_or(planned, |(round, _)| *round);
         self.status(&format!("round {} of at most {last}", step.number));
         let evidence = evidence::of_step(self, step).await?;
         let labels = self.labels(step.number).filter(|label| !(step.inv_rests && label.role == Role::Inv));

@@ -148,10 +148,13 @@ pub fn check(cases: &Cases, threshold: f64, author: Author, before: &Files, afte
     if new.is_empty() {
         return Vec::new();
     }
+    // To name a class such as `lost_or_stolen_card` is not to copy a case that has those words.
+    let names = cases.classes.iter().filter(|class| class.contains('_'));
+    let unnamed = names.fold(new.clone(), |text, name| text.replace(name, &"x".repeat(name.len())));
     let base = LazyCell::new(|| Index::new(&old));
     let mut lines = BTreeMap::new();
     let could_see = |case: &Case| case.split == Split::Train || !matches!(author, Author::Editor(_));
-    for Repeat { case, part, overlaps, .. } in repeats(cases, threshold, &Index::new(&new), could_see) {
+    for Repeat { case, part, overlaps, .. } in repeats(cases, threshold, &Index::new(&unnamed), could_see) {
         let hits = base.hits(&part);
         for overlap in overlaps {
             if base.overlaps(&part, &hits, 0..part.len(), overlap.weight).is_empty() {

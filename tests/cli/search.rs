@@ -101,3 +101,25 @@ fn a_copy_is_a_passage_of_a_case_that_the_editor_could_have_seen() {
     lab.editor(&format!("add Rules '{scattered}'; add Rules '{unseen}'"));
     assert_eq!(labels(&lab.json(&["propose"])), ["base", "inv1", "dom1"]);
 }
+
+#[test]
+fn naming_a_class_is_no_copy_of_a_case_with_the_same_words() {
+    let lab = Labelling::new();
+    let row = "What's the process for topping up by card?,topping_up_by_card\n";
+    lab.write("labels.csv", format!("{}{}", Labelling::csv(120), row.repeat(3)));
+    let proposed = |line: &str| {
+        lab.set("data", "holdout", "0")
+            .editor(&format!("[ $HARNESS_ROLE != dom ] || echo \"{line}\" >> prompt.md"));
+        labels(&lab.json(&["run", "--k", "1"])).len() > 1
+    };
+    assert!(!proposed("Such as: what's the process for topping up by card"));
+    assert!(proposed("topping_up_by_card: the process of adding money"));
+}
+
+#[test]
+fn after_cross_validation_any_case_may_be_a_suspect() {
+    let lab = project(1, 100, |call| call.case >= 10 && (call.case < 70 || call.prompt.contains("HELPS")));
+    lab.editor("[ $HARNESS_ROLE != dom ] || add Rules HELPS").json(&["run"]);
+    lab.harness(&["report", "-o", "suspects.csv"]).exits(0);
+    assert_eq!(lab.read("suspects.csv").matches("See ticket").count(), 10);
+}
