@@ -33,12 +33,12 @@ pub fn follow(name: &str, repo: &Repo) -> String {
         }
         current + "```"
     });
-    if env::var_os("UPDATE_RECIPES").is_some() {
+    let diff =
+        TextDiff::from_lines(&without_times(&page), &without_times(&current)).unified_diff().to_string();
+    if !diff.is_empty() {
+        let may_update = env::var_os("UPDATE_RECIPES").is_some();
+        assert!(may_update, "{path} is out of date; run again with UPDATE_RECIPES=1\n{diff}");
         fs::write(&path, &*current).unwrap();
-    } else {
-        let (page, current) = (without_times(&page), without_times(&current));
-        let diff = TextDiff::from_lines(&page, &current).unified_diff().to_string();
-        assert!(diff.is_empty(), "{path} is out of date; run again with UPDATE_RECIPES=1\n{diff}");
     }
     printed
 }
