@@ -33,8 +33,7 @@ pub fn follow(name: &str, repo: &Repo) -> String {
         }
         current + "```"
     });
-    let diff =
-        TextDiff::from_lines(&without_times(&page), &without_times(&current)).unified_diff().to_string();
+    let diff = TextDiff::from_lines(without_times(&page), without_times(&current)).unified_diff().to_string();
     if !diff.is_empty() {
         let may_update = env::var_os("UPDATE_RECIPES").is_some();
         assert!(may_update, "{path} is out of date; run again with UPDATE_RECIPES=1\n{diff}");
