@@ -104,7 +104,7 @@ pub fn message(
 ) -> Message {
     let (comparison, conditions) = (&look.comparison, &look.conditions);
     let show = |value: Option<f64>| value.map_or("unknown".into(), |value| conditions.metric.show(value));
-    let name = if conditions.preference { "judge's preference" } else { conditions.metric.name() };
+    let name = conditions.metric_name();
     let cases = look.cases();
     let model = look.parity.as_ref().map(|_| format!(" for {}", conditions.model)).unwrap_or_default();
     let doubt = if proven { "" } else { ", unproven" };

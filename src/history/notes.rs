@@ -7,11 +7,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     io::Write,
-    ops::Range,
     rc::Rc,
 };
 
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, GateTest, History, Measurement, Part, Record};
@@ -49,7 +49,7 @@ pub struct Header {
 struct Line {
     commit: Oid,
     header: Header,
-    json: Range<usize>,
+    json: Box<str>,
     /// None inside if it is damaged.
     record: OnceCell<Option<Box<dyn Any>>>,
 }
@@ -62,28 +62,54 @@ pub struct Noted<T> {
 }
 
 /// All of this harness's records at one moment, oldest first.
+#[derive(Default)]
 pub struct Notes {
     tip: Option<Oid>,
-    text: String,
-    lines: Vec<Line>,
+    lines: Vec<Rc<Line>>,
     unreadable: BTreeSet<Oid>,
 }
 
 impl Notes {
     /// Each line of `text` is a commit id, a space, and one line of that commit's note.
-    pub(super) fn parse(tip: Option<Oid>, prefix: &str, text: String) -> Result<Self> {
+    pub(super) fn parse(tip: Option<Oid>, prefix: &str, text: &str) -> Result<Self> {
+        let mut notes = Self { tip, ..Self::default() };
+        let lines = text.lines().filter_map(|line| line.split_once(' '));
+        notes.add(
+            prefix,
+            lines.filter_map(|(commit, line)| Some((commit.to_owned().try_into().ok()?, line))),
+        )?;
+        Ok(notes)
+    }
+
+    /// These notes at `tip`, where those of some commits have `changed`. Only the new lines are parsed.
+    fn updated(&self, tip: Oid, prefix: &str, changed: &BTreeMap<Oid, String>) -> Result<Self> {
+        let lines = changed.iter().flat_map(|(&commit, note)| note.lines().map(move |line| (commit, line)));
+        let mut new = FxHashSet::from_iter(lines.clone());
+        let standing = self
+            .lines
+            .iter()
+            .filter(|line| !changed.contains_key(&line.commit) || new.remove(&(line.commit, &*line.json)));
+        let mut notes = Self {
+            tip: Some(tip),
+            lines: standing.cloned().collect(),
+            unreadable: self
+                .unreadable
+                .iter()
+                .copied()
+                .filter(|commit| !changed.contains_key(commit))
+                .collect(),
+        };
+        notes.add(prefix, lines.filter(|line| new.contains(line)))?;
+        Ok(notes)
+    }
+
+    fn add<'a>(&mut self, prefix: &str, lines: impl Iterator<Item = (Oid, &'a str)>) -> Result<()> {
         #[derive(Deserialize)]
         struct Format {
             v: u32,
         }
-        let (mut lines, mut unreadable, mut end) = (Vec::new(), BTreeSet::new(), 0);
-        for line in text.split_inclusive('\n') {
-            end += line.len();
-            // A person may write notes of their own under the same ref.
-            let Some((commit, json)) = line.split_once(' ').filter(|(_, json)| json.starts_with('{')) else {
-                continue;
-            };
-            let commit = Oid::try_from(commit.to_owned())?;
+        // A person may write notes of their own under the same ref.
+        for (commit, json) in lines.filter(|(_, line)| line.starts_with('{')) {
             let header = serde_json::from_str::<Header>(json).ok();
             let format = header.as_ref().map(|header| header.v);
             let format = format.or_else(|| Some(serde_json::from_str::<Format>(json).ok()?.v));
@@ -94,15 +120,18 @@ impl Notes {
                 .hint("upgrade git-harness"));
             }
             match header {
-                Some(header) if header.prefix == prefix => {
-                    lines.push(Line { commit, header, json: end - json.len()..end, record: OnceCell::new() })
-                }
+                Some(header) if header.prefix == prefix => self.lines.push(Rc::new(Line {
+                    commit,
+                    header,
+                    json: json.into(),
+                    record: OnceCell::new(),
+                })),
                 Some(_) => {}
-                None => drop(unreadable.insert(commit)),
+                None => drop(self.unreadable.insert(commit)),
             }
         }
-        lines.sort_by_key(|line| line.header.at);
-        Ok(Self { tip, text, lines, unreadable })
+        self.lines.sort_by_key(|line| line.header.at);
+        Ok(())
     }
 
     pub fn exist(&self) -> bool {
@@ -161,7 +190,7 @@ impl Notes {
         if line.header.kind != T::KIND {
             return None;
         }
-        let parse = || Some(Box::new(serde_json::from_str::<T>(&self.text[line.json.clone()]).ok()?) as _);
+        let parse = || Some(Box::new(serde_json::from_str::<T>(&line.json).ok()?) as _);
         let record = line.record.get_or_init(parse).as_ref()?.downcast_ref::<T>()?.clone();
         Some(Noted { commit: line.commit, at: line.header.at, record })
     }
@@ -196,13 +225,22 @@ impl Notes {
 impl History<'_> {
     pub fn notes(&self) -> Result<Rc<Notes>> {
         let tip = self.repo().reference(NOTES_REF)?;
-        if let Some(notes) = self.notes.borrow().as_ref().filter(|notes| notes.tip == tip) {
-            return Ok(notes.clone());
-        }
-        let text = tip.map(|tip| read(self.repo(), tip)).transpose()?.unwrap_or_default();
-        let notes = Rc::new(Notes::parse(tip, self.prefix(), text)?);
+        let (repo, known) = (self.repo(), self.notes.take());
+        let notes = match (known, tip) {
+            (Some(known), _) if known.tip == tip => known,
+            (_, None) => Rc::default(),
+            (Some(known), Some(tip)) if known.tip.is_some_and(|since| repo.has_commit(since)) => {
+                known.updated(tip, self.prefix(), &repo.notes(known.tip, tip)?)?.into()
+            }
+            (_, Some(tip)) => Notes::parse(Some(tip), self.prefix(), &read(repo, tip)?)?.into(),
+        };
         self.notes.replace(Some(notes.clone()));
         Ok(notes)
+    }
+
+    /// Another view, which starts from the notes that this one has read.
+    pub fn fork(&self) -> Result<Self> {
+        Ok(Self { project: self.project, notes: Some(self.notes()?).into() })
     }
 
     /// Adds a record to a commit's note, unless it holds the same one already.
@@ -241,4 +279,39 @@ fn read(repo: &Repo, tip: Oid) -> Result<String> {
         .and_then(|()| fs::File::create(&path))
         .and_then(|mut file| write!(file, "{}\n{text}", header(tip, &text)));
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::base::seeded())]
+
+        #[test]
+        fn an_update_parses_only_new_lines_and_equals_a_fresh_read(
+            before in prop::collection::btree_set((0..4u8, 0..6u8), 0..16),
+            after in prop::collection::btree_set((0..4u8, 0..6u8), 0..16),
+        ) {
+            let oid = |commit: u8| Oid::try_from(format!("{commit:040}")).unwrap();
+            let json = |&(commit, second): &(u8, u8)| match second {
+                0 => "{damaged\n".to_owned(),
+                _ => format!(r#"{{"v":1,"kind":"k","prefix":"h","at":"2026-01-01T00:0{commit}:0{second}Z"}}"#) + "\n",
+            };
+            let read = |lines: &BTreeSet<(u8, u8)>| {
+                let text: String = lines.iter().map(|line| format!("{} {}", oid(line.0), json(line))).collect();
+                Notes::parse(None, "h", &text).unwrap()
+            };
+            let note = |commit: u8| (oid(commit), after.range((commit, 0)..(commit + 1, 0)).map(json).collect());
+            let changed = before.symmetric_difference(&after).map(|line| note(line.0)).collect();
+            let (old, fresh) = (read(&before), read(&after));
+            let updated = old.updated(oid(9), "h", &changed).unwrap();
+            let held = |notes: &Notes| Vec::from_iter(notes.lines.iter().map(|line| line.json.clone()));
+            prop_assert_eq!((held(&updated), updated.damaged()), (held(&fresh), fresh.damaged()));
+            let parsed = updated.lines.iter().filter(|line| Rc::strong_count(line) == 1).count();
+            prop_assert_eq!(parsed, after.difference(&before).filter(|line| line.1 > 0).count());
+        }
+    }
 }

@@ -231,7 +231,7 @@ pub enum ProposalStatus {
     Refused,
 }
 
-/// What came of asking one editor, on the run's base commit.
+/// What came of asking one editor, on the run's base commit. For `solve`, on the candidate's, if there is one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
     pub run: Digest,

@@ -189,7 +189,7 @@ mod tests {
 
         #[test]
         fn a_run_has_one_state_in_whatever_order_clones_merged_its_lines(lines in Just(story()).prop_shuffle()) {
-            let notes = Notes::parse(None, "h", lines.concat()).unwrap();
+            let notes = Notes::parse(None, "h", &lines.concat()).unwrap();
             let run = notes.run(notes.all().next().unwrap());
             prop_assert_eq!(run.made().map(|made| &*made.label).collect::<Vec<_>>(), ["dom4"]);
             prop_assert_eq!((run.last_round(), run.spent[&Account::Executor].calls), (4, 15));
@@ -202,7 +202,7 @@ mod tests {
         fn a_line_that_is_cut_short_is_named_and_spoils_no_other(cut in 43..150usize) {
             let mut lines = story();
             lines[6] = lines[6][..cut].to_owned() + "\n";
-            let notes = Notes::parse(None, "h", lines.concat()).unwrap();
+            let notes = Notes::parse(None, "h", &lines.concat()).unwrap();
             let decision = notes.run(notes.all().next().unwrap()).decision.unwrap();
             prop_assert_eq!((decision.record.verdict, notes.damaged().len()), (Verdict::Review, 1));
         }

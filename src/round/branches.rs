@@ -4,7 +4,7 @@ use super::Context;
 use crate::{
     base::{Result, text},
     git::Oid,
-    history::{Label, Proposal, ProposalStatus, Record, Version},
+    history::{Label, Maker, Proposal, ProposalStatus, Record, Version},
     record::Digest,
 };
 
@@ -89,9 +89,11 @@ impl<'a> Branches<'a> {
     ) -> Result<()> {
         let Some((run, base)) = self.kept else { return Ok(()) };
         let proposal = Proposal { run, label: name.into(), status, commit, reason };
+        // A note is written whole each time, and thousands of tasks may share one base.
+        let holder = commit.filter(|_| Maker::of(name) == Maker::Solve).unwrap_or(base);
         match self.proposals()?.iter().rfind(|old| old.label == name) {
             Some(latest) if *latest == proposal => Ok(()),
-            _ => self.context.history.note(base, &proposal),
+            _ => self.context.history.note(holder, &proposal),
         }
     }
 }

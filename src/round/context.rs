@@ -1,9 +1,10 @@
 //! What every step works with.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, rc::Rc};
 
 use crate::{
     base::Result,
+    cases::Cases,
     config::Config,
     editor::Editor,
     history::{History, Version, private},
@@ -20,7 +21,7 @@ pub struct Context<'a> {
     pub library: Library,
     /// The cases are not in the repo for all to read, so no words of a model that has read them go into git.
     pub is_private: bool,
-    editor: OnceCell<Editor>,
+    editor: Rc<OnceCell<Editor>>,
 }
 
 impl<'a> Context<'a> {
@@ -40,16 +41,23 @@ impl<'a> Context<'a> {
             validator: Validator::new(project, Some(&bench.cases))?,
             library,
             is_private,
-            editor: OnceCell::new(),
+            editor: Rc::default(),
         })
     }
 
-    /// With the library as it is now, without reading it again.
-    pub(super) fn fork(&self) -> Result<Self> {
-        let (bench, project) = (self.bench, self.bench.project());
-        let validator = Validator::new(project, Some(&bench.cases))?;
-        let (history, library) = (History::new(project), self.library.clone());
-        Ok(Self { bench, history, validator, library, is_private: self.is_private, editor: OnceCell::new() })
+    /// For work on some of the cases, with the notes and the library as they are now, without reading them again.
+    pub(super) fn fork<'b>(&self, cases: &'b Cases) -> Result<Context<'b>>
+    where
+        'a: 'b,
+    {
+        Ok(Context {
+            bench: self.bench,
+            history: self.history.fork()?,
+            validator: self.validator.with_cases(cases)?,
+            library: self.library.clone(),
+            is_private: self.is_private,
+            editor: self.editor.clone(),
+        })
     }
 
     /// Made on first use: a person's candidates need none.

@@ -92,6 +92,14 @@ impl<'a> Validator<'a> {
         Ok(Self { project, cases, protection, approval, shares_text: OnceCell::new() })
     }
 
+    /// The same rules, for other cases.
+    pub fn with_cases<'b>(&self, cases: &'b Cases) -> Result<Validator<'b>>
+    where
+        'a: 'b,
+    {
+        Ok(Validator { shares_text: self.shares_text().into(), ..Validator::new(self.project, Some(cases))? })
+    }
+
     /// Every rule that needs no command to be run. Both sides hold the harness and any other path that changed.
     pub fn check(&self, author: Author, before: &Files, after: &Files) -> Findings {
         let layout = &self.project.layout;
@@ -119,7 +127,7 @@ impl<'a> Validator<'a> {
         if let Some(cases) = self.cases.filter(|_| !author.may_copy()) {
             found.extend(copies::check(cases, self.threshold(), author, &before, &after));
             if author.makes_small_edits() && !self.shares_text() {
-                found.extend(identifiers::check(cases, &before, &after));
+                found.extend(identifiers::check(cases, author, &before, &after));
             }
         }
         found.extend(form::check(self.project, &before, &after));
@@ -250,6 +258,9 @@ impl<'a> Validator<'a> {
             rules.push(
                 "Do not copy or reword a case's input or expected output: state the general rule.".into(),
             );
+            if !self.shares_text() {
+                rules.push("The cases are private: write no name or other personal detail from them.".into());
+            }
         }
         rules.push("Leave every file well-formed, with no conflict marker and no key in it.".into());
         rules.iter().map(|rule| format!("- {rule}\n")).collect()

@@ -338,13 +338,18 @@ fn the_change_that_makes_the_base_utf8_passes_the_gate() {
 #[test]
 fn a_name_or_number_from_a_private_row_does_not_get_into_the_harness() {
     let project = project();
-    let rows = Labelling::csv(24) + "Ask Maria Gonzalez (mg@example.org) about 078-05-1120,urgent\n";
+    let rows = Labelling::csv(24)
+        + "Ask Maria Gonzalez (mg@example.org) about 078-05-1120,urgent\nA call from Okafor on the gutter,urgent\n\
+           hi its priya raman again,urgent\nwhere is svensson,urgent\n租户张伟明说暖气坏了,urgent\n";
     project.git(&["rm", "-q", "--cached", "labels.csv"]);
     project.write(".gitignore", "labels.csv\n").write("labels.csv", rows).commit("Untrack the data");
-    let named = append("Treat Maria Gonzalez, mg@example.org and 078-05-1120 as urgent.");
-    refuses(project.set("data", "holdout", "0"), &named, &append("Treat North Tower and 1000000 as urgent."))
-        .says("\"Maria Gonzalez\" comes from a private case")
-        .says("refused for 4 violations");
+    let names =
+        ["maria gonzalez", "MG@example.org", "078 05 1120", "okafor", "priya raman", "Svensson", "张伟明"];
+    let named = append(&format!("Urgent if by {}.", names.join(" or ")));
+    let general = append("Treat North Tower, 1000000, a gutter and 暖气 as urgent.");
+    refuses(project.set("data", "holdout", "0"), &named, &general)
+        .says("\"maria gonzalez\" comes from a private case")
+        .says(&format!("refused for {} violations", names.len()));
 }
 
 #[test]

@@ -236,4 +236,24 @@ fn nothing_of_a_private_task_is_committed_and_its_entry_stays_in_the_clone() {
         repo.harness(&["library", "show", entry, "prompt.md"]).exits(0).says("capitals");
     }
     assert_eq!(repo.git(&["for-each-ref"]), refs);
+
+    repo.harness(&["library", "promote", "--tasks", "1"]).exits(2).says("nothing that HEAD lacks");
+    assert_eq!(repo.git(&["for-each-ref"]), refs);
+    // The same edits are offered once a tracked task has made them.
+    repo.json(&["solve", "t1"]);
+    assert_eq!(repo.json(&["library", "promote", "--tasks", "1"])["promoted"]["tasks"], json!(["t1"]));
+}
+
+#[test]
+fn no_note_grows_with_the_candidates_of_other_tasks() {
+    let repo = repo("[library]\nenabled = false");
+    repo.task("t2", TEST).task("t3", TEST).commit("Add tasks");
+    let longest_note = || {
+        let notes = repo.git(&["notes", "--ref=harness", "list"]);
+        notes.lines().map(|note| repo.git(&["show", &note[..40]]).lines().count()).max().unwrap()
+    };
+    repo.json(&["solve", "t1"]);
+    let of_one = longest_note();
+    repo.json(&["solve", "tasks"]);
+    assert_eq!(longest_note(), of_one);
 }

@@ -144,7 +144,9 @@ fn without_verifier(case: &Case) -> Case {
 impl Solver<'_> {
     async fn solve(&self, place: usize, task: &Task) -> Result<Solved> {
         // A context of its own, whose library holds the entries of the tasks before.
-        let (bench, case, context) = (self.bench, &self.cases[place], self.shared.borrow().fork()?);
+        let (bench, case) = (self.bench, &self.cases[place]);
+        let own = Cases::new(vec![bench.cases.all[place].clone()], Vec::new(), Default::default());
+        let context = self.shared.borrow().fork(&own)?;
         let (harness, editor) = (self.base.harness.digest, context.editor()?.name());
         // The same request has the same branches, so it resumes.
         let run = Digest::of_json(&(
