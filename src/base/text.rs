@@ -26,7 +26,10 @@ pub fn fold(text: &str) -> String {
     } else {
         text.nfkc().collect::<String>().to_lowercase()
     };
-    lower.split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut folded = String::with_capacity(lower.len() + 1);
+    folded.extend(lower.split_whitespace().flat_map(|word| [word, " "]));
+    folded.pop();
+    folded
 }
 
 /// Splits without loss into words, single CJK characters and single other characters.
@@ -45,15 +48,20 @@ pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
 
 /// Search terms: folded words, and pairs of neighbouring CJK characters.
 pub fn terms(text: &str) -> Vec<String> {
-    let folded = fold(text);
-    let tokens: Vec<&str> = tokens(&folded).collect();
-    let cjk = |at: usize| tokens.get(at).is_some_and(|token| token.starts_with(is_cjk));
-    let term = |at: usize| match (cjk(at), cjk(at + 1)) {
-        (true, true) => Some(tokens[at..at + 2].concat()),
-        (true, false) if at > 0 && cjk(at - 1) => None,
-        _ => tokens[at].starts_with(char::is_alphanumeric).then(|| tokens[at].to_owned()),
-    };
-    (0..tokens.len()).filter_map(term).collect()
+    terms_of_folded(&fold(text)).map(String::from).collect()
+}
+
+pub fn terms_of_folded(folded: &str) -> impl Iterator<Item = &str> {
+    let (mut end, mut was_cjk) = (0, false);
+    tokens(folded).filter_map(move |token| {
+        let (start, cjk) = (end, token.starts_with(is_cjk));
+        let ends_a_pair = cjk && was_cjk;
+        (end, was_cjk) = (end + token.len(), cjk);
+        match folded[end..].chars().next().filter(|&next| cjk && is_cjk(next)) {
+            Some(next) => Some(&folded[start..end + next.len_utf8()]),
+            None => Some(token).filter(|token| !ends_a_pair && token.starts_with(char::is_alphanumeric)),
+        }
+    })
 }
 
 /// Whether a terminal would obey it, or would show what follows out of order.

@@ -16,24 +16,22 @@ const RAREST_WORDS: usize = 3;
 const LATEST_CASES: usize = 16;
 const REPLY_MARKERS: [&str; 6] = ["re", "fw", "fwd", "aw", "wg", "sv"];
 
-/// The words of a text, without letter case, punctuation or a reply's marker.
-fn words(text: &str) -> Vec<String> {
-    let folded = text::fold(text);
-    let mut rest = folded.as_str();
+/// The words of a folded text, without punctuation or a reply's marker.
+fn words(mut rest: &str) -> impl Iterator<Item = &str> {
     while let Some((_, after)) =
         rest.split_once(':').filter(|(start, _)| REPLY_MARKERS.contains(&start.trim()))
     {
         rest = after;
     }
-    text::terms(rest)
+    text::terms_of_folded(rest)
 }
 
-/// The texts that tell a row from others. A task, or a row with files, is more than its text and has none.
+/// The folded texts that tell a row from others. A task, or a row with files, is more than its text and has none.
 fn texts(case: &Case) -> Vec<String> {
     match &case.input {
         Input::Row(row) if case.files().is_empty() => {
-            let fields = row.fields.values().map(|value| field::as_text(value).into_owned());
-            [case.text().into_owned()].into_iter().chain(fields).collect()
+            let fields = row.fields.values().map(|value| text::fold(&field::as_text(value)));
+            [text::fold(&case.text())].into_iter().chain(fields).collect()
         }
         _ => Vec::new(),
     }
@@ -42,8 +40,10 @@ fn texts(case: &Case) -> Vec<String> {
 /// For each case, the key of the first of its family. The order of the cases does not matter.
 pub fn families(cases: &[Case]) -> Vec<Digest> {
     let word_set = |case: &Case| {
-        let words = texts(case).into_iter().flat_map(|text| words(&text));
-        let mut set: Vec<u64> = words.map(|word| FxBuildHasher.hash_one(word)).collect();
+        let texts = texts(case);
+        let mut set = Vec::from_iter(
+            texts.iter().flat_map(|text| words(text)).map(|word| FxBuildHasher.hash_one(word)),
+        );
         set.sort_unstable();
         set.dedup();
         set
@@ -60,20 +60,26 @@ pub fn families(cases: &[Case]) -> Vec<Digest> {
 
     let mut order: Vec<usize> = (0..cases.len()).collect();
     // Cases with the same words follow each other, so they meet however common those words are.
-    order.sort_by_key(|&case| (sets[case].len(), &sets[case], cases[case].key));
+    order.sort_by_cached_key(|&case| {
+        (sets[case].len(), sets[case].first().copied(), &sets[case], cases[case].key)
+    });
     let mut family: Vec<Digest> = cases.iter().map(|case| case.key).collect();
-    let (mut by_word, mut by_key) = (FxHashMap::<u64, Vec<usize>>::default(), FxHashMap::default());
+    let (mut by_word, mut by_key) = (FxHashMap::<u64, Vec<(usize, u64)>>::default(), FxHashMap::default());
     for case in order {
-        let mut rarest: Vec<u64> = sets[case].iter().copied().filter(|word| uses[word] > 1).collect();
-        rarest.sort_by_cached_key(|word| uses[word]);
+        let mut rarest =
+            Vec::from_iter(sets[case].iter().map(|word| (uses[word], *word)).filter(|(uses, _)| *uses > 1));
+        rarest.sort_unstable();
         rarest.truncate(RAREST_WORDS);
-        let earlier = rarest.iter().filter_map(|word| by_word.get(word));
+        // A bit for each word. Two sets differ in at least as many words as bits, which rules out most pairs.
+        let sketch = sets[case].iter().fold(0u64, |bits, word| bits | 1 << (word % 64));
+        let most_apart = (sets[case].len() as f64 * (1.0 - ALIKE) / ALIKE).ceil() as u32;
+        let earlier = rarest.iter().filter_map(|(_, word)| by_word.get(word));
         let twin = earlier
             .flat_map(|cases| cases.iter().rev().take(LATEST_CASES))
-            .find(|&&other| alike(case, other));
-        let own = twin.map_or(cases[case].key, |&twin| family[twin]);
+            .find(|&&(other, theirs)| (sketch ^ theirs).count_ones() <= most_apart && alike(case, other));
+        let own = twin.map_or(cases[case].key, |&(twin, _)| family[twin]);
         family[case] = *by_key.entry(cases[case].key).or_insert(own);
-        rarest.into_iter().for_each(|word| by_word.entry(word).or_default().push(case));
+        rarest.into_iter().for_each(|(_, word)| by_word.entry(word).or_default().push((case, sketch)));
     }
     family
 }
