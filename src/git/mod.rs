@@ -4,6 +4,7 @@
 mod export;
 mod fast_forward;
 mod hook;
+mod ignore;
 mod listing;
 mod notes;
 mod program;
@@ -19,6 +20,7 @@ use std::{
 
 pub use export::{export, start_history};
 pub use hook::Hook;
+pub use ignore::ignore;
 pub use listing::Listing;
 pub use notes::NOTES_REF;
 pub use program::git;

@@ -1,6 +1,6 @@
 //! From logs to new rows of the data file, each with a model's draft for a label.
 
-use std::{collections::HashSet, rc::Rc};
+use std::{collections::HashSet, fs, path::Path, rc::Rc};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -11,7 +11,7 @@ use super::{
     sample::{self, Candidate},
 };
 use crate::{
-    base::{Error, Result, secrets, text},
+    base::{AtPath, Error, Result, secrets, text},
     cases::{
         Cases,
         columns::{LABELLER, MODEL_LABEL, placeholders},
@@ -19,6 +19,7 @@ use crate::{
         table::{Document, Table},
     },
     config::{Config, DataConfig},
+    git,
     record::{Digest, Split},
     services::Services,
 };
@@ -51,6 +52,7 @@ pub async fn add(services: &Rc<Services>, paths: &[String], count: usize) -> Res
     let (calls, left_out) = logs::read(paths, config.data.encoding.as_deref(), &prompt)?;
 
     let layout = Layout::new(config, &prompt, &calls, document.columns())?;
+    require_private_file(services, path, paths)?;
     let rows: Vec<Map<String, Value>> = calls.iter().map(|call| layout.row(call)).collect();
     let logged = Cases::unlabelled(
         &layout.config,
@@ -121,8 +123,37 @@ pub async fn add(services: &Rc<Services>, paths: &[String], count: usize) -> Res
         intake.added += 1;
         intake.held_out += usize::from(is_held_out);
     }
+    keep_from_git(services, &config.root.join(path))?;
     document.save()?;
     Ok(intake)
+}
+
+/// In a file that git holds in plain text, the logs' text would go out with the next commit.
+fn require_private_file(services: &Services, path: &str, logs: &[String]) -> Result<()> {
+    let project = &services.project;
+    let is_shared = |log: &String| {
+        fs::canonicalize(log).is_ok_and(|log| project.repo.publishes(&[&log.to_string_lossy()]))
+    };
+    if project.config.data.share_text || !project.repo.publishes(&[path]) || logs.iter().all(is_shared) {
+        return Ok(());
+    }
+    Err(Error::input(format!("git tracks {path}, so your users' text would be committed with it")).hint(
+        format!(
+            "run `git rm --cached {path}`; or, if that text may be shared, set share_text = true under [data]"
+        ),
+    ))
+}
+
+/// For a file that is about to get the text of cases.
+pub fn keep_from_git(services: &Services, file: &Path) -> Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all).at(file)?;
+    if !services.project.config.data.share_text && git::ignore(file)? {
+        services.progress.note(&format!(
+            "{} holds your users' text, so git now ignores it. `git add -f` overrides that.",
+            file.file_name().unwrap_or_default().display()
+        ));
+    }
+    Ok(())
 }
 
 /// Which columns a logged call fills.

@@ -228,7 +228,7 @@ fn new_logs_join_a_file_of_ones_own_and_move_no_case() {
     let held_out = || project.json(&["check", "--no-call"])["data"]["holdout"].as_u64().unwrap();
     let before = held_out();
     project.write("logs.jsonl", langsmith(texts(50)));
-    let added = project.json(&["label", "logs.jsonl"]);
+    let added = project.set("data", "share_text", "true").json(&["label", "logs.jsonl"]);
     assert_eq!((&added["added"], held_out()), (&json!(20), before + added["held_out"].as_u64().unwrap()));
     let (header, rows) =
         project.read("labels.csv").split_once("\r\n").map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
@@ -354,4 +354,22 @@ fn a_rubric_needs_no_labels_and_its_judge_is_held_to_a_persons_grades() {
     assert!(terminal.screen().contains("Sorry no."));
     assert!(terminal.end("1").contains("agrees with 4 of 5 grades"));
     assert_eq!(repo.read("chats.csv"), rows.replace("no.,", "no.,good"));
+}
+
+#[test]
+fn logged_text_is_not_committed_by_accident() {
+    let project = started("logs.jsonl", &langsmith(texts(12)), &[]);
+    project.write(".gitignore", "logs.jsonl\n");
+    let label = || project.harness(&["label", "logs.jsonl", "--sample", "4"]);
+    label().exits(0).says("git now ignores it");
+    project.harness(&["label", "--sheet", "review.csv"]).exits(0);
+    project.commit("Add all");
+    assert_eq!(project.git(&["ls-files", "labels.jsonl", "review.csv"]), "");
+
+    project.git(&["add", "-f", "labels.jsonl"]);
+    label().exits(2).says("git tracks labels.jsonl");
+    assert_eq!(rows(&project).len(), 4);
+    project.set("data", "share_text", "true");
+    label().exits(0);
+    assert_eq!(rows(&project).len(), 8);
 }

@@ -77,7 +77,12 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     };
     let mut review = Review::open(&services, scope, args.read.is_some()).await?;
     match (&args.sheet, &args.read) {
-        (Some(path), _) => fs::write(path, sheet::write(&review)).at(path)?,
+        (Some(path), _) => {
+            if !services.project.shares_text() {
+                intake::keep_from_git(&services, path.as_ref())?;
+            }
+            fs::write(path, sheet::write(&review)).at(path)?
+        }
         (_, Some(path)) => sheet::read(&mut review, path)?,
         _ if !ui.json => review::in_terminal(&mut review).await?,
         _ => {}
