@@ -87,6 +87,13 @@ fn of_tables(config: &Config, tables: impl Iterator<Item = Result<Table>>, promp
         return Err(Error::input(format!("no row of {path} has both an input and a label"))
             .hint("check [data] input and label"));
     }
+    // The one is likely to be a header, or a remark.
+    if let [only] = &drafts[..]
+        && census.without_input.count > 1
+    {
+        return Err(Error::input(format!("the input is empty in every row but {}", only.place))
+            .hint("check [data] input, and that its column is filled"));
+    }
     split(config, &mut drafts, &mut census);
     name(&mut drafts)?;
     census.origins = drafts.iter().map(|draft| draft.origin).collect();

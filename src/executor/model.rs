@@ -1,7 +1,7 @@
 //! One model call per case, with the harness's messages and functions.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{OnceCell, RefCell},
     collections::{HashMap, hash_map::Entry},
     rc::Rc,
 };
@@ -36,7 +36,8 @@ pub struct ModelExecutor {
     input: Option<Vec<String>>,
     /// By the harness's digest, each with its system prompt if that is the same for every case.
     prompts: RefCell<HashMap<Digest, (Prompt, Option<System>)>>,
-    has_warned: Cell<bool>,
+    /// Whether the user's own prompt has a value for each variable.
+    is_filled: OnceCell<Result<()>>,
 }
 
 impl ModelExecutor {
@@ -56,7 +57,7 @@ impl ModelExecutor {
             model,
             input: input.map(|input| input.names()),
             prompts: RefCell::default(),
-            has_warned: Cell::default(),
+            is_filled: OnceCell::new(),
         })
     }
 
@@ -104,13 +105,10 @@ impl ModelExecutor {
             Input::Row(row) => (&row.fields, &row.messages[..]),
             Input::Task(_) => (&none, &[Turn { from_user: true, text: text.to_string() }][..]),
         };
-        if !self.has_warned.replace(true) {
-            for (path, written) in prompt.unfilled(fields) {
-                self.services.progress.note(&format!(
-                    "warning: {path} is sent with {written} in it; if your program fills that, set [harness] variables"
-                ));
-            }
-        }
+        let project = &self.services.project;
+        let require_filled =
+            || Prompt::new(project, &project.working_harness()?.files)?.require_filled(fields);
+        self.is_filled.get_or_init(require_filled).clone()?;
         let is_field = |name: &String| find_name(fields.keys(), name).is_some();
         let is_in_fields = self.input.as_ref().map_or(!fields.is_empty(), |names| names.iter().all(is_field));
         let Filled { system, varies, turns, holds_input } =

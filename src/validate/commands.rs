@@ -60,7 +60,7 @@ pub async fn checks(project: &Project, harness: &Harness) -> Result<Vec<Violatio
     let mut found = Vec::new();
     for command in &project.config.harness.check {
         let code = Code::read(project, command)?;
-        let export = code.export(&harness.files, code.confines(harness), &Default::default()).await?;
+        let export = code.export(&harness.files, code.confines(&harness.files), &Default::default()).await?;
         let exit = export.run(export.program()).await?;
         if !exit.succeeded() {
             let problem = format!("`{}` {}", process::name(command, &project.config.root), exit.describe());

@@ -86,6 +86,11 @@ fn what_is_ambiguous_is_asked() {
     init("d.csv", &[]).exits(2).says("--header no");
     init("d.csv", &["--header", "no"]).exits(0).says("12 cases");
     repo.write(
+        "d.csv",
+        format!("There is a fire in the kitchen.,urgent\n{}", ",urgent\n,routine\n".repeat(6)),
+    );
+    init("d.csv", &[]).exits(2).says("the input is empty in every row but d.csv:1");
+    repo.write(
         "d.jsonl",
         lines("", |text, row| {
             json!({ "text": text, "label": [format!("a{row}"), format!("b{row}")] }).to_string()

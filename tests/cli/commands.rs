@@ -181,6 +181,29 @@ fn a_command_that_reads_the_prompt_from_elsewhere_compares_nothing() {
 }
 
 #[test]
+#[ignore = "needs chattr, and a temporary folder that takes it"]
+fn reads_are_seen_on_a_disk_that_keeps_no_access_times() {
+    let elsewhere = r#"label "$HOME/../repo/prompt.md"; echo "{\"label\": \"$answer\"}""#;
+    for (body, status, said) in [(elsewhere, 2, "answers without reading"), (REPLY, 1, "regression")] {
+        let lab = pipeline(body, 48);
+        lab.set("data", "holdout", "0").run("chattr", &["+A", "../tmp"]).exits(0);
+        ruin(&lab);
+        lab.harness(&["gate", "main"]).exits(status).says(said);
+    }
+}
+
+#[test]
+fn a_change_to_ignored_data_repeats_the_calls_unless_the_command_made_it() {
+    let lab = pipeline(&format!("cat store/index.bin >&2; echo >> store/journal; {REPLY}"), 6);
+    lab.write(".git/info/exclude", "store\nsketches\n").write("store/index.bin", "one");
+    let calls_after = |path: &str| (lab.write(path, "two"), probe(&lab), calls(&lab)).2;
+    assert_eq!(
+        ["sketches/a", "sketches/b", "store/index.bin", "sketches/c"].map(calls_after),
+        [6, 6, 12, 12]
+    );
+}
+
+#[test]
 fn a_large_folder_is_linked_and_still_counts_as_code() {
     let lab = pipeline(&format!("[ -L big/7 -o -L big ] && . ./big/7/7.sh && {{ {REPLY}; }}"), 6);
     for number in 0..5100 {

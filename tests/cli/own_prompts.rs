@@ -288,6 +288,14 @@ fn init_lists_the_candidates_and_takes_no_source_file_whole() {
     init("app.py#TRIAGE_PROMPT").exits(0);
     repo.write("app.py", "TRIAGE_PROMPT = f'Today is {now()}.'");
     repo.harness(&["check", "--no-call"]).exits(2).says("nothing fills {now()}");
+    repo.write("app.py", "TRIAGE_PROMPT = 'Reply with {verdict}.'");
+    let literal = r#"variables = { "verdict" = "{verdict}" }"#;
+    repo.harness(&["check", "--no-call"]).exits(2).says("nothing fills {verdict}").says(literal);
+    repo.write(
+        ".harness.toml",
+        repo.read(".harness.toml").replace("[harness]\n", &format!("[harness]\n{literal}\n")),
+    );
+    repo.harness(&["check", "--no-call"]).exits(0).says("Reply with {verdict}.");
     repo.write(".harness.toml", repo.read(".harness.toml").replace("#TRIAGE_PROMPT", ""));
     repo.harness(&["check", "--no-call"]).exits(2).says("app.py is a program");
 }

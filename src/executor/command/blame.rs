@@ -126,11 +126,17 @@ impl CommandExecutor {
         if self.reads_copy.get() || harness.files.is_empty() {
             return Ok(());
         }
-        let problem = format!(
-            "`{}` answers without reading the harness in the copy of the repo that it is given",
-            self.name
-        );
-        let remedy = "have it open those files by a relative path, or below $HARNESS_DIR";
+        let (name, copy) = (&self.name, "the harness in the copy of the repo that it is given");
+        let (problem, remedy) = match self.is_unwatched.get() {
+            true => (
+                format!("the temporary folder does not show whether `{name}` reads {copy}"),
+                "set TMPDIR to a folder on a disk that is not mounted noatime",
+            ),
+            false => (
+                format!("`{name}` answers without reading {copy}"),
+                "have it open those files by a relative path, or below $HARNESS_DIR",
+            ),
+        };
         if self.services.project.working_harness()?.digest != harness.digest {
             return Err(Error::input(format!("{problem}, so it cannot measure another version")).hint(remedy));
         }

@@ -55,7 +55,7 @@ impl Copies {
         {
             return Ok(export.clone());
         }
-        let (confined, none) = (self.code.confines(harness) || case.task().is_some(), BTreeSet::new());
+        let (confined, none) = (self.code.confines(&harness.files) || case.task().is_some(), BTreeSet::new());
         if confined && !made.answers.contains_key(&commit) {
             let answers = self.answers(case).await?;
             made.answers.insert(commit, answers);

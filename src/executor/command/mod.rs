@@ -3,6 +3,7 @@
 mod batch;
 mod blame;
 mod copies;
+mod data;
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,6 +13,7 @@ use std::{
 
 use backon::{ExponentialBuilder, Retryable};
 use copies::Copies;
+use data::IgnoredData;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 
@@ -38,6 +40,7 @@ pub struct CommandExecutor {
     runner: Runner,
     name: String,
     identity: Digest,
+    data: IgnoredData,
     copies: Copies,
     slots: Semaphore,
     store: Store,
@@ -45,6 +48,8 @@ pub struct CommandExecutor {
     control: RefCell<Option<(Harness, Case)>>,
     /// The command is known to read the harness from the copy that it is given.
     reads_copy: Cell<bool>,
+    /// This machine cannot tell whether it does.
+    is_unwatched: Cell<bool>,
     has_warned: Cell<bool>,
 }
 
@@ -63,12 +68,14 @@ impl CommandExecutor {
             runner: runner.clone(),
             name: process::name(command, &project.config.root),
             identity: Digest::of_json(&(code.digest, runner.batch, runner.timeout)),
+            data: IgnoredData::new(code.ignored_data(project)?, &services.models.cache),
             copies: Copies::new(services, code),
             slots: Semaphore::new(width(runner)),
             store: Store::new(&services.models.cache),
             control: RefCell::default(),
             // An agent finds the harness in its workspace too, and the sandbox closes the working tree to it.
             reads_copy: Cell::new(project.config.data.tasks.is_some()),
+            is_unwatched: Cell::new(false),
             has_warned: Cell::new(false),
         })
     }
@@ -87,7 +94,7 @@ impl CommandExecutor {
     }
 
     fn key(&self, harness: &Harness, (case, trial): Job) -> Digest {
-        Digest::of_json(&(self.identity, harness.digest, case.key, trial))
+        Digest::of_json(&(self.identity, self.data.state, harness.digest, case.key, trial))
     }
 
     pub fn cached(&self, harness: &Harness, job: Job) -> Option<Attempt> {
@@ -113,6 +120,7 @@ impl CommandExecutor {
     }
 
     fn program(&self, export: &Export, default_timeout: f64) -> Program {
+        self.data.is_touched.set(true);
         let mut program = export.program();
         program.timeout = Duration::from_secs_f64(self.runner.timeout.unwrap_or(default_timeout));
         program.env.extend(process::key(self.runner.api_key_env.as_deref()));
@@ -120,7 +128,11 @@ impl CommandExecutor {
     }
 
     fn notice_reads(&self, export: &Export) {
-        self.reads_copy.update(|known| known || !export.is_unread());
+        if !self.reads_copy.get() {
+            let is_read = export.is_read();
+            self.reads_copy.set(is_read == Some(true));
+            self.is_unwatched.set(is_read.is_none());
+        }
     }
 
     async fn run_one(&self, harness: &Harness, job: Job<'_>) -> Result<Ran<Attempt>> {

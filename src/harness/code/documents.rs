@@ -1,8 +1,11 @@
-//! Documents that no code refers to, such as a README or a saved report. They are no change to a command's code.
+//! Which documents and data a command's code refers to. The others, such as a README, are no change to it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs};
 
-use super::tree::Tree;
+use super::{
+    settings,
+    tree::{DEPENDENCIES, Tree},
+};
 use crate::{harness::strays::unnamed, record::Files};
 
 #[rustfmt::skip]
@@ -24,6 +27,30 @@ const SETTINGS: &[&str] = &[
 /// These name a README, but not for the program to read.
 const PACKAGING: &[&str] =
     &["pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in", "package.json", "Cargo.toml", "ignore"];
+
+/// Ignored, and never data.
+const LITTER: &[&str] = &[".log", ".pyc", ".swp", "~", ".DS_Store"];
+
+/// The ignored paths that the code, the harness, the command, a `.env` or a variable refers to.
+pub fn named_data(tree: &Tree, harness: &Files, command: &[String], home: &str) -> Vec<String> {
+    let (dotenvs, others): (Vec<&str>, Vec<&str>) =
+        tree.ignored.iter().map(String::as_str).partition(|name| settings::is_dotenv(name));
+    let is_data = |name: &&str| {
+        !ends(name, LITTER) && !ends(name, DEPENDENCIES) && !tree.top.join(name).join("pyvenv.cfg").exists()
+    };
+    let data = BTreeSet::from_iter(others.into_iter().filter(is_data));
+    if data.is_empty() {
+        return Vec::new();
+    }
+    let code = tree.copied.filtered(|name| !ends(name, PACKAGING) && !is_prose(name));
+    let dotenvs = dotenvs.iter().flat_map(|name| fs::read_to_string(tree.top.join(name)));
+    let variables = settings::variables(code.values().filter_map(|file| file.as_str())).into_values();
+    let settings = Vec::from_iter(dotenvs.chain(variables));
+    let prompts = harness.values().filter_map(|file| file.as_str());
+    let given = Vec::from_iter(prompts.chain(command.iter().chain(&settings).map(String::as_str)));
+    let others = unnamed(&code, data.clone(), &given, home);
+    data.into_iter().filter(|name| !others.contains(*name)).map(String::from).collect()
+}
 
 /// Takes the untracked documents that nothing refers to out of `tree`, and gives the tracked prose that nothing
 /// refers to. That stays, since a build may need it. `home` is the config's folder.

@@ -2,28 +2,23 @@
 
 use std::{
     collections::BTreeSet,
-    env,
-    fs::{self, FileTimes},
+    env, fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
 };
 
 use rustc_hash::FxHashSet;
 
 use super::{
     Code,
-    tree::{Tree, branch, folders},
+    tree::{DEPENDENCIES, Tree, branch, folders},
+    watch::Watch,
 };
 use crate::{
     base::{AtPath, Result, blocking},
-    harness::Harness,
     process::{self, Child, Exit, Pipes, Program, Sandbox, Scratch},
     record::{File, Files, Mode},
 };
-
-/// The ignored folders that stay readable in the sandbox.
-const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 
 /// A harness file of these kinds is code, whichever component it belongs to.
 const PROGRAMS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb"];
@@ -34,15 +29,15 @@ pub struct Export {
     _scratch: Scratch,
     program: Program,
     sandbox: Option<Sandbox>,
-    /// The harness files, with their times of access set back. `None` on a disk that keeps no such times.
-    watched: Option<Vec<PathBuf>>,
+    /// On the harness files.
+    watch: Option<Watch>,
 }
 
 impl Code {
     /// Whether the command runs in the sandbox.
-    pub fn confines(&self, harness: &Harness) -> bool {
+    pub fn confines(&self, harness: &Files) -> bool {
         let is_program = |path: &String| PROGRAMS.iter().any(|extension| path.ends_with(extension));
-        self.always_confined || harness.files.keys().any(is_program)
+        self.always_confined || harness.keys().any(is_program)
     }
 
     /// A fresh copy without the files `withheld`. Nothing that a command stores for one harness reaches another.
@@ -61,11 +56,11 @@ impl Code {
         let own: Files =
             packed.iter().map(|(path, file)| (format!("{}{path}", self.prefix), file.clone())).collect();
         let (tree, withheld, to, home) = (self.tree.clone(), withheld.clone(), top.clone(), root.clone());
-        let (readable, watched) = blocking(move || {
+        let (readable, watch) = blocking(move || {
             let readable = lay_out(&tree, &own, &withheld, &to)?;
             fs::create_dir_all(&home).at(&home)?;
             let ordinary = own.iter().filter(|(_, file)| matches!(file.mode, Mode::Plain | Mode::Executable));
-            Ok((readable, watch(ordinary.map(|(name, _)| to.join(name)).collect())))
+            Ok((readable, Watch::start(ordinary.map(|(name, _)| to.join(name)).collect())))
         })
         .await?;
         let is_copied = |name: &Path| top.join(name).canonicalize().is_ok_and(|real| real.starts_with(&top));
@@ -79,7 +74,7 @@ impl Code {
             program.env.push(self.redirect_python(&scratch.path().join("python"), &top)?);
         }
         program.read = readable.into_iter().chain([scratch.path().to_owned()]).collect();
-        Ok(Export { _scratch: scratch, program, sandbox: confined.then(|| self.sandbox.clone()), watched })
+        Ok(Export { _scratch: scratch, program, sandbox: confined.then(|| self.sandbox.clone()), watch })
     }
 
     /// Has every Python that the command starts import the repo's packages from `copy`.
@@ -138,28 +133,15 @@ fn link(target: &Path) -> File {
     File { mode: Mode::Symlink, bytes: target.as_os_str().as_bytes().into() }
 }
 
-/// Makes the next read of each file show, if a trial on the first one says that it will.
-fn watch(files: Vec<PathBuf>) -> Option<Vec<PathBuf>> {
-    let set_back = |path: &Path| fs::File::open(path)?.set_times(FileTimes::new().set_accessed(UNIX_EPOCH));
-    if let Some(trial) = files.first() {
-        set_back(trial).and_then(|()| fs::read(trial)).ok().filter(|_| is_read(trial))?;
-    }
-    files.iter().try_for_each(|path| set_back(path)).ok().map(|()| files)
-}
-
-fn is_read(path: &Path) -> bool {
-    path.metadata().and_then(|file| file.accessed()).is_ok_and(|time| time > UNIX_EPOCH)
-}
-
 impl Export {
     /// The command, set to run in the copy of the config's folder.
     pub fn program(&self) -> Program {
         self.program.clone()
     }
 
-    /// Whether it is certain that no harness file of this copy has been read.
-    pub fn is_unread(&self) -> bool {
-        self.watched.as_ref().is_some_and(|files| !files.iter().any(|path| is_read(path)))
+    /// Whether a harness file of this copy has been read, if this machine can tell.
+    pub fn is_read(&self) -> Option<bool> {
+        self.watch.as_ref().map(Watch::saw_a_read)
     }
 
     pub async fn spawn(&self, program: &Program) -> Result<(Child, Pipes)> {

@@ -5,6 +5,7 @@ mod export;
 mod search;
 mod settings;
 mod tree;
+mod watch;
 
 use std::{
     collections::BTreeSet,
@@ -97,6 +98,19 @@ impl Code {
             sandbox: Sandbox::new(config, repo),
             always_confined: holds_programs || config.data.tasks.is_some(),
         })
+    }
+
+    /// The ignored files and folders that the command may read, such as a search index.
+    pub fn ignored_data(&self, project: &Project) -> Result<Vec<PathBuf>> {
+        let harness = project.working_harness()?.files;
+        let is_ignored =
+            |name: &String| self.tree.ignored.iter().any(|ignored| Path::new(name).starts_with(ignored));
+        let granted = project.config.sandbox.read.iter().map(|path| project.repo.path_from_top(path));
+        let mut names = Vec::from_iter(granted.filter(is_ignored));
+        if !self.confines(&harness) {
+            names.extend(documents::named_data(&self.tree, &harness, &self.argv, &self.prefix));
+        }
+        Ok(names.iter().map(|name| self.tree.top.join(name)).collect())
     }
 
     /// The files that `is_answer` picks by their path from the top, and those that repeat much of one of the lists

@@ -35,7 +35,7 @@ pub fn digest(tree: &Tree, command: &[String], granted: &[String]) -> Digest {
         let (path, base) = (tree.top.join(name), name.rsplit('/').next().unwrap_or(name));
         let is_settings = SETTINGS.iter().any(|ending| base.ends_with(ending))
             || base.ends_with(".json") && (base.contains("config") || base.contains("settings"));
-        if (base.starts_with(".env") || base.ends_with(".env")) && path.is_file() {
+        if is_dotenv(name) && path.is_file() {
             let text = fs::read_to_string(&path).unwrap_or_default();
             for line in text.trim_start_matches('\u{FEFF}').lines().map(str::trim) {
                 match dotenvy::from_read_iter(line.as_bytes()).next() {
@@ -65,8 +65,12 @@ pub fn digest(tree: &Tree, command: &[String], granted: &[String]) -> Digest {
     Digest::of_json(&(files, &dotenv, variables(texts)))
 }
 
+pub fn is_dotenv(path: &str) -> bool {
+    path.ends_with(".env") || path.rsplit('/').next().is_some_and(|name| name.starts_with(".env"))
+}
+
 /// The variables that `texts` mention, and those that choose a model.
-fn variables<'a>(texts: impl Iterator<Item = &'a str>) -> BTreeMap<String, String> {
+pub fn variables<'a>(texts: impl Iterator<Item = &'a str>) -> BTreeMap<String, String> {
     let all =
         env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let matters = |(name, value): &(String, String)| {

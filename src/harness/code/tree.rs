@@ -17,6 +17,8 @@ use crate::{
     record::{Digest, File, Files},
 };
 
+/// The ignored folders that hold installed packages. They stay readable in the sandbox.
+pub const DEPENDENCIES: &[&str] = &["node_modules", ".venv", "venv", "vendor"];
 /// A larger file is linked instead of copied.
 pub const LARGE_FILE: u64 = 16 << 20;
 /// Beyond these, whole folders are linked, so that a large repo costs no more than a small one.

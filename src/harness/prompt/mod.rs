@@ -109,12 +109,21 @@ impl Prompt {
         text
     }
 
-    /// What looks like a variable in a string of the system prompt, but has no value and would be sent as it is.
-    pub fn unfilled(&self, fields: &Fields) -> Vec<(&str, &str)> {
+    /// In a string of the system prompt, `{name}` may be a variable or plain text. Only its program knows which.
+    pub fn require_filled(&self, fields: &Fields) -> Result<()> {
         let values: Fields = self.fixed.clone().into_iter().chain(fields.clone()).collect();
-        let strings =
+        let mut strings =
             self.parts.iter().filter(|part| part.speaker == Speaker::System && !part.template.is_plain());
-        strings.filter_map(|part| Some((part.path.as_str(), part.template.open_mark(&values)?))).collect()
+        let Some((path, written)) =
+            strings.find_map(|part| Some((&part.path, part.template.open_mark(&values)?)))
+        else {
+            return Ok(());
+        };
+        Err(Error::input(format!("{path}: nothing fills {written}")).hint(format!(
+            "give it a column of the data or a value under [harness] variables; if your program sends it as it \
+             stands, set variables = {{ {:?} = {written:?} }}",
+            template::name_in(written)
+        )))
     }
 
     /// Whether its last turn is a template for the user's message.
