@@ -5,7 +5,7 @@ use crate::{
     base::{Result, text},
     config::{Config, FILE_NAME},
     git::Repo,
-    history::{History, runs, summary},
+    history::{History, Verdict, runs, summary},
     report,
 };
 
@@ -32,20 +32,40 @@ fn standing(ui: &Ui) -> Result<(String, String)> {
     }
     let project = ui.project()?;
     let (history, head) = (History::new(&project), project.repo.resolve("HEAD"));
-    let files =
-        head.map(|head| project.harness_at(head)).transpose()?.map_or(0, |harness| harness.files.len());
-    if files == 0 {
+    let harness = head.map(|head| project.harness_at(head)).transpose()?;
+    let Some(harness) = harness.filter(|harness| !harness.files.is_empty()) else {
         return said(
             "The harness is not committed yet.",
             "commit it, and `git harness check` then tries a few cases.",
         );
+    };
+    let uncommitted = project.uncommitted(&harness)?;
+    if !uncommitted.is_empty() {
+        let state =
+            format!("The harness has uncommitted changes: {}.", text::line(&uncommitted.join(", "), 200));
+        return said(
+            &state,
+            "`git harness probe` measures them. Commit them before a run, which starts from the last commit.",
+        );
     }
     let Some(run) = runs::last(&history)? else {
-        let state = format!("The harness has {}, and has had no run here.", text::count(files, "file"));
+        let state =
+            format!("The harness has {}, and has had no run here.", text::count(harness.files.len(), "file"));
         return said(&state, "`git harness check` tries a few cases, and says what a run will cost.");
     };
     let summary = summary::today(&history, &run)?;
-    let open = || format!("Round {} has no verdict yet.", run.start.round);
+    let left_behind = match summary.verdict {
+        Some(Verdict::Kept) => Some(run.start.harness),
+        Some(Verdict::Adopted) => {
+            summary.adoption.and_then(|merge| Some(project.harness_at(merge).ok()?.digest))
+        }
+        _ => None,
+    };
+    if left_behind.is_some_and(|digest| digest != harness.digest) {
+        let next = "`git harness probe` measures it, and `git harness run` searches on from it.";
+        return said("The harness has changed since the latest run.", next);
+    }
+    let open = || "A run is open, and has no verdict yet.".to_owned();
     let lines = [
         Some(report::run::verdict(&summary).unwrap_or_else(open)),
         summary.holdout.as_ref().map(report::run::comparison),

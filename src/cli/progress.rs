@@ -2,29 +2,31 @@
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    io::{IsTerminal, Write},
+    io::Write,
     rc::Rc,
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 use crate::{
     base::{Bar, Progress, secrets, text},
     model::{Meter, Spent},
-    report,
+    report::figures,
 };
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 
 /// The view must fit on a small screen.
-const MOST_STATUS_LINES: usize = 10;
+const MOST_STATUS_LINES: usize = 12;
+const NAME_CHARS: usize = 18;
 
 #[derive(Clone)]
 pub struct Terminal(Rc<View>);
 
 /// The status lines and what has been spent, above a bar for each probe.
 struct View {
+    is_live: bool,
     bars: MultiProgress,
     header: OnceCell<ProgressBar>,
     status: RefCell<Vec<(String, String)>>,
@@ -33,8 +35,10 @@ struct View {
 
 impl Terminal {
     pub fn new() -> Self {
-        let (header, meter) = (OnceCell::new(), OnceCell::new());
-        Self(Rc::new(View { bars: MultiProgress::new(), header, status: RefCell::default(), meter }))
+        let bars = MultiProgress::new();
+        // Bars are hidden in a pipe, and on a terminal that cannot redraw.
+        let (is_live, header, meter) = (!bars.is_hidden(), OnceCell::new(), OnceCell::new());
+        Self(Rc::new(View { is_live, bars, header, status: RefCell::default(), meter }))
     }
 
     pub fn watch(&self, meter: &Meter) {
@@ -46,20 +50,34 @@ impl Terminal {
         self.0.header.get().into_iter().for_each(ProgressBar::finish_and_clear);
     }
 
+    fn spent(&self) -> Option<String> {
+        let mut total = Spent::default();
+        self.0.meter.get()?.spent_on_run().into_values().for_each(|spent| total += spent);
+        let cost = total.usage.usd.map(|usd| format!(", {}", figures::money(Some(usd))));
+        (total.calls > 0).then(|| format!("{} calls{}", HumanCount(total.calls), cost.unwrap_or_default()))
+    }
+
     fn redraw(&self) {
         let Some(header) = self.0.header.get() else { return };
-        let mut total = Spent::default();
-        self.0
-            .meter
-            .get()
-            .map(Meter::spent_on_run)
-            .into_iter()
-            .flatten()
-            .for_each(|(_, spent)| total += spent);
-        let (calls, cost) = (HumanCount(total.calls), report::run::money(total.usage.usd));
-        let status: String =
-            self.0.status.borrow().iter().map(|(name, state)| format!("{name:16} {state}\n")).collect();
-        header.set_message(format!("{status}{:16} {calls} calls, cost {cost}", "so far"));
+        let spent = ("so far".into(), self.spent().unwrap_or("no call".into()));
+        let lines = self.0.status.borrow();
+        let lines = lines.iter().chain([&spent]).map(|(name, state)| format!("{name:NAME_CHARS$} {state}"));
+        header.set_message(lines.collect::<Vec<_>>().join("\n"));
+    }
+
+    /// Says whether that changed the line.
+    fn set_line(&self, name: &str, state: String) -> bool {
+        let mut lines = self.0.status.borrow_mut();
+        match lines.iter_mut().find(|(known, _)| known == name) {
+            Some((_, old)) if *old == state => return false,
+            Some((_, old)) => *old = state,
+            None => lines.push((name.into(), state)),
+        }
+        if lines.len() > MOST_STATUS_LINES {
+            // The first two are the run and the base.
+            lines.remove(2);
+        }
+        true
     }
 }
 
@@ -70,38 +88,44 @@ impl Progress for Terminal {
     }
 
     fn status(&self, name: &str, state: &str) {
-        if !std::io::stderr().is_terminal() {
-            return self.note(&format!("{name}: {state}"));
+        if !self.0.is_live {
+            if self.set_line(name, state.into()) {
+                let spent = self.spent().filter(|_| name == "run").map(|spent| format!(" ({spent} so far)"));
+                self.note(&format!("{name}: {state}{}", spent.unwrap_or_default()));
+            }
+            return;
         }
-        let (name, state, mut lines) = (text::line(name, 16), text::line(state, 60), self.0.status.take());
-        match lines.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, old)) => *old = state,
-            None => lines.push((name, state)),
-        }
-        if lines.len() > MOST_STATUS_LINES {
-            // The first two are the step and the base.
-            lines.remove(2);
-        }
-        self.0.status.replace(lines);
-        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        self.0.header.get_or_init(|| self.0.bars.insert(0, ProgressBar::no_length().with_style(style)));
+        // A fold or a task has one line for all that goes on in it.
+        let (name, state) = match name.rsplit_once('/') {
+            Some((folder, "run")) => (folder, state.into()),
+            Some((folder, version)) => (folder, format!("{version}: {state}")),
+            None => (name, state.to_owned()),
+        };
+        self.set_line(name, text::line(&secrets::redact(&state), 60));
+        self.0.header.get_or_init(|| {
+            let style = ProgressStyle::with_template("{msg}, {elapsed}").expect("the template is valid");
+            let header = self.0.bars.insert(0, ProgressBar::no_length().with_style(style));
+            // The clock goes on while an editor thinks.
+            header.enable_steady_tick(Duration::from_millis(500));
+            header
+        });
         self.redraw();
     }
 
     fn bar(&self, name: &str, total: usize) -> Box<dyn Bar> {
-        let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-            let _ = write!(out, "{:.1}/s", state.per_sec());
+        let pace = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            if state.pos() > 0 {
+                let _ = write!(out, "{:.1}/s  {:#} left", state.per_sec(), HumanDuration(state.eta()));
+            }
         };
+        let template = format!("{{prefix:{NAME_CHARS}!}} {{bar:12}} {{pos}}/{{len}}  {{pace}}  {{wide_msg}}");
         let style =
-            ProgressStyle::with_template("{prefix:16} {bar:12} {pos}/{len}  {rate}  {eta} left  {wide_msg}");
-        let style = style.expect("the template is valid").with_key("rate", rate);
-        let bar = self
-            .0
-            .bars
-            .add(ProgressBar::new(total as u64).with_style(style).with_prefix(text::line(name, 40)));
+            ProgressStyle::with_template(&template).expect("the template is valid").with_key("pace", pace);
+        let bar = ProgressBar::new(total as u64).with_style(style).with_prefix(text::line(name, 40));
+        let bar = self.0.bars.add(bar);
         bar.tick();
-        let plain = (!std::io::stderr().is_terminal()).then(|| Cell::new(Instant::now()));
-        Box::new(Counter { terminal: self.clone(), bar, tokens: Cell::new(0), last_plain_line: plain })
+        let last_line = Cell::new(Instant::now());
+        Box::new(Counter { terminal: self.clone(), bar, tokens: Cell::new(0), last_line })
     }
 }
 
@@ -109,25 +133,19 @@ struct Counter {
     terminal: Terminal,
     bar: ProgressBar,
     tokens: Cell<u64>,
-    last_plain_line: Option<Cell<Instant>>,
+    last_line: Cell<Instant>,
 }
 
 impl Counter {
-    fn line(&self) {
-        let (done, seconds) = (self.bar.position(), self.bar.elapsed().as_secs_f64());
-        let total = self.bar.length().unwrap_or(done);
-        self.terminal.note(&format!(
-            "{}: {done}/{total} in {seconds:.1} s{}",
-            self.bar.prefix(),
-            self.spent(", ")
-        ));
+    fn tokens(&self) -> Option<String> {
+        (self.tokens.get() > 0).then(|| format!("{} tokens", HumanCount(self.tokens.get())))
     }
 
-    fn spent(&self, separator: &str) -> String {
-        match self.tokens.get() {
-            0 => String::new(),
-            tokens => format!("{separator}{} tokens", HumanCount(tokens)),
-        }
+    fn line(&self, more: Option<String>) {
+        let (done, seconds) = (self.bar.position(), self.bar.elapsed().as_secs_f64());
+        let total = self.bar.length().unwrap_or(done);
+        let more: String = self.tokens().into_iter().chain(more).map(|more| format!(", {more}")).collect();
+        self.terminal.note(&format!("{}: {done}/{total} in {seconds:.1} s{more}", self.bar.prefix()));
     }
 }
 
@@ -135,28 +153,21 @@ impl Bar for Counter {
     fn step(&self, tokens: u64) {
         self.tokens.set(self.tokens.get() + tokens);
         self.bar.inc(1);
-        match &self.last_plain_line {
-            None => {
-                self.bar.set_message(self.spent(""));
-                self.terminal.redraw();
-            }
-            Some(last)
-                if last.get().elapsed() >= PLAIN_LINE_EVERY
-                    && Some(self.bar.position()) != self.bar.length() =>
-            {
-                last.set(Instant::now());
-                self.line();
-            }
-            Some(_) => {}
+        if self.terminal.0.is_live {
+            self.bar.set_message(self.tokens().unwrap_or_default());
+            self.terminal.redraw();
+        } else if self.last_line.get().elapsed() >= PLAIN_LINE_EVERY {
+            self.last_line.set(Instant::now());
+            self.line(Some(format!("about {} left", HumanDuration(self.bar.eta()))));
         }
     }
 }
 
 impl Drop for Counter {
     fn drop(&mut self) {
-        // The live view has its result.
-        if self.terminal.0.header.get().is_none() {
-            self.line();
+        // Where there are status lines, they give its result.
+        if self.terminal.0.status.borrow().is_empty() {
+            self.line(None);
         }
         self.bar.finish_and_clear();
     }

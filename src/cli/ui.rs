@@ -64,6 +64,11 @@ impl Ui {
             ));
             project = project.as_of(base)?;
         }
+        self.services_of(project)
+    }
+
+    /// The live view shows what these spend.
+    pub fn services_of(&self, project: Project) -> Result<Rc<Services>> {
         Services::new(project, self.progress.clone())
             .inspect(|services| self.terminal.watch(&services.models.meter))
     }
@@ -93,6 +98,8 @@ impl Ui {
 
     /// `usage` is the parser's text: the cause, an empty line, and advice.
     pub fn misused(&self, usage: &str) {
+        // Git takes `git harness --help` for itself, and looks for a man page that may not be installed.
+        let usage = &usage.replace("try '--help'", "try '-h'");
         self.progress.note(usage.trim_end());
         let (cause, advice) = usage.trim_end().split_once("\n\n").unwrap_or((usage, ""));
         let cause = cause.trim_start_matches("error: ");

@@ -95,7 +95,7 @@ impl Config {
             let lines =
                 error.lines().filter(|line| !quotes_key(line)).map(|line| crate::base::text::clip(line, 600));
             Error::input(format!("{FILE_NAME}: {}", lines.collect::<Vec<_>>().join("\n")))
-                .hint("correct that line; docs/config.md lists every key")
+                .hint("correct that line; `git harness schema --markdown` lists every key")
         })?;
         config.root = root.to_owned();
         config.editor.inherit(&config.executor);

@@ -87,7 +87,10 @@ pub struct Options {
 pub async fn ablate(context: &Context<'_>, label: &str, options: Options) -> Result<Ablated> {
     let (bench, history) = (context.bench, &context.history);
     let candidate = history.named(label)?;
-    let base = options.base.map_or_else(|| base_of(context, &candidate), |name| history.named(&name))?;
+    let base = match options.base {
+        Some(name) => history.named(&name)?,
+        None => history.version("base", history.started_from(candidate.commit)?)?,
+    };
     let edits = Edits::between(&base.harness.files, &candidate.harness.files);
     if edits.list.is_empty() {
         return Err(Error::input(format!("{label} has the same harness as {}", base.commit.short()))
@@ -147,14 +150,6 @@ pub async fn ablate(context: &Context<'_>, label: &str, options: Options) -> Res
         edits: measured,
         branch,
     })
-}
-
-/// Where a candidate started; for a commit of the user's own branch, its parent.
-fn base_of(context: &Context, version: &Version) -> Result<Version> {
-    let (history, repo) = (&context.history, context.history.repo());
-    let origin = history.origin(version.commit, repo.head()?)?;
-    let parent = repo.commit(origin)?.parents.first().copied().filter(|_| origin == version.commit);
-    history.version("base", parent.unwrap_or(origin))
 }
 
 /// The whole lines that an edit wrote, or wrote part of.

@@ -31,9 +31,8 @@ pub struct Bisected {
 pub async fn bisect(bench: &Bench, id: &str) -> Result<Bisected> {
     let project = bench.project();
     let place = bench.cases.all.iter().position(|case| case.id == id).ok_or_else(|| {
-        Error::input(format!("no case has the id {id}")).hint(
-            "`analyze --no-model` and `show --suspects` print ids; [data] id names a column of your own",
-        )
+        Error::input(format!("no case has the id {id}"))
+            .hint("`git harness report --html` shows each case's id; [data] id names a column of your own")
     })?;
     if bench.scorer.is_preference() {
         return Err(Error::input("these tasks have no verifiers, so none is known to fail")

@@ -13,7 +13,7 @@ use crate::{
     harness::Project,
     history::{Arrival, History, Label, Logged, Measurement, Message, Proof, Trailer, adoption, timeline},
     record::{Digest, File},
-    score::Metric,
+    score::{self, Metric},
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -266,15 +266,12 @@ impl<'a> Origins<'a> {
             });
         }
         let adoption = adoption::read(self.history, commit)?;
-        let gain = |(before, after): (f64, f64)| {
-            if metric.is_cost() { 1.0 - after / before } else { after - before }
-        };
         let [fitted, cross_validated] =
             [Proof::Fitted, Proof::CrossValidated].map(|proof| adoption.proof == Some(proof));
         Some(Gain {
             label,
             metric,
-            gain: adoption.before.zip(adoption.after).map(gain),
+            gain: score::gain(metric, adoption.before, adoption.after),
             fitted,
             cross_validated,
         })

@@ -1,6 +1,6 @@
 //! Before a run: which gain the data can find, and what the run will cost.
 
-use super::{Table, run, thousands};
+use super::{Table, figures, thousands};
 use crate::{base::text, proof::Power, round::Estimate};
 
 pub fn power(power: &Power) -> Vec<String> {
@@ -25,10 +25,10 @@ pub fn power(power: &Power) -> Vec<String> {
             thousands(needed)
         )
     });
-    [basis, likely, format!("The chance is about {}.", power.chances.map(chance).join(", "))]
-        .into_iter()
-        .chain(parity)
-        .collect()
+    let has_chance = power.chances.iter().any(|(_, chance)| *chance >= 0.005);
+    let chances =
+        has_chance.then(|| format!("The chance is about {}.", power.chances.map(chance).join(", ")));
+    [basis, likely].into_iter().chain(chances).chain(parity).collect()
 }
 
 pub fn cost(estimates: &[Estimate]) -> String {
@@ -40,7 +40,7 @@ pub fn cost(estimates: &[Estimate]) -> String {
             role.name().into(),
             range(thousands(low.calls), thousands(high.calls)),
             range(tokens(low.tokens), tokens(high.tokens)),
-            range(run::money(low.usd), run::money(high.usd)),
+            range(figures::money(low.usd), figures::money(high.usd)),
         ]);
     }
     format!("{table}\nA rough estimate of one run, if every editor gives a candidate.")

@@ -1,5 +1,6 @@
 //! Results laid out for people.
 
+pub mod figures;
 pub mod forecast;
 pub mod markdown;
 pub mod page;

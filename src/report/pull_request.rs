@@ -1,6 +1,6 @@
 //! Markdown for a forge: a pull request's body, and the gate's summary. All text that is not ours stands in code.
 
-use super::{Table, markdown, run, thousands};
+use super::{Table, figures, markdown, run, thousands};
 use crate::{
     base::text,
     history::{GateTest, Measurement, Part, Verdict, defused},
@@ -44,7 +44,7 @@ pub fn body(review: &Review) -> String {
     }
     parts.push(table(&run::versions(summary)));
     let training = summary.versions.iter().filter_map(|version| version.train.as_ref());
-    parts.extend(run::caveats(training));
+    parts.extend(figures::caveats(training));
 
     let own = summary.versions.iter().find(|version| version.label == *label).filter(|_| review.is_measured);
     let pair = summary.versions.first().zip(own).and_then(|(base, own)| {
@@ -95,7 +95,7 @@ pub fn gate(gated: &CheckedChange) -> String {
     if let (Some(look), [base, head]) = (&gated.comparison, &gated.probes[..]) {
         let loss = format!(
             "A loss this large has {}; the gate fails at {}.",
-            run::p_value(look.comparison.p_loss),
+            figures::p_value(look.comparison.p_loss),
             look.alpha
         );
         parts.push(format!(
@@ -107,19 +107,22 @@ pub fn gate(gated: &CheckedChange) -> String {
         parts.extend(worst.map(|worst| {
             format!(
                 "These cases are too few or too noisy to rule out {}. Add cases, or review it yourself.",
-                run::gain(look.conditions.metric, Some(worst))
+                figures::gain(look.conditions.metric, Some(worst))
             )
         }));
         parts.extend(
             must_pass::objection(look.course.must_pass_failed)
                 .map(|objection| format!("It is refused: {objection}.")),
         );
+        parts.extend(look.course.drafts.map(|drafts| format!("Labels: {drafts}.")));
         parts.extend(run::model_change(look).map(|change| defused(&change)));
         parts.extend((look.comparison.gain < Some(0.0)).then_some(loss));
         parts
             .extend(look.broken_guards.iter().map(|guard| format!("It breaks a guard: {}.", defused(guard))));
-        parts
-            .push(table(&run::probes("version", [("base".into(), Some(base)), ("head".into(), Some(head))])));
+        parts.push(table(&figures::probes(
+            "version",
+            [("base".into(), Some(base)), ("head".into(), Some(head))],
+        )));
         parts.push(changes(Some((base, head)), [base.size, head.size]));
     }
     if !gated.ignored.is_empty() {
@@ -139,7 +142,7 @@ pub fn gate(gated: &CheckedChange) -> String {
 }
 
 fn comparison(look: &GateTest) -> String {
-    format!("{} {}", run::comparison(look), contrast(look))
+    format!("{} {}", run::comparison(look).replace('\n', " "), contrast(look))
 }
 
 fn contrast(look: &GateTest) -> String {
@@ -156,19 +159,18 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
     let mut rows = Table::new(["", "before", "after"]);
     rows.row(["always-on characters".into(), thousands(size[0]), thousands(size[1])]);
     let Some((before, after)) = pair else { return table(&rows) };
-    let [tokens, usd] =
-        [Metric::Tokens, Metric::Usd].map(|metric| [before, after].map(|probe| probe.figures.get(metric)));
-    let shown =
-        |metric: Metric, value: Option<f64>| value.map_or("unknown".into(), |value| metric.show(value));
-    rows.row(["tokens per call".into()].into_iter().chain(tokens.map(|value| shown(Metric::Tokens, value))));
-    rows.row(
-        ["cost per 1,000 calls".into()]
-            .into_iter()
-            .chain(usd.map(|usd| run::money(usd.map(|usd| usd * 1000.0)))),
-    );
-
-    let parts = run::parts([("before".into(), before), ("after".into(), after)]);
-    rows.rows.extend(parts.into_iter().flat_map(|parts| parts.rows));
+    let pair = [("before".into(), before), ("after".into(), after)];
+    let tokens = [before, after].map(|probe| {
+        figures::known(probe.figures.get(Metric::Tokens).map(|tokens| Metric::Tokens.show(tokens)))
+    });
+    rows.row(["tokens per call".into()].into_iter().chain(tokens));
+    rows.row(["cost per 1,000 calls".into(), figures::per_thousand(before), figures::per_thousand(after)]);
+    // The names come from the data and the tasks.
+    let in_code = |mut table: Table| {
+        table.rows.iter_mut().for_each(|row| row[0] = code(&row[0]));
+        self::table(&table)
+    };
+    let details = [figures::parts(&pair), figures::skills(&pair)].map(|table| table.map(in_code));
 
     let old = |class: &str| before.figures.per_class.iter().find(|old| old.class == class);
     let mut changed: Vec<_> = after
@@ -191,17 +193,14 @@ fn changes(pair: Option<(&Measurement, &Measurement)>, size: [usize; 2]) -> Stri
         "recall",
         "f1",
     ]);
-    for (old, new) in changed.iter().take(MAX_CLASSES) {
-        let figures = [(old.precision, new.precision), (old.recall, new.recall), (old.f1, new.f1)];
-        let mark = if before.partial || after.partial { "~" } else { "" };
-        let figures = figures
-            .map(|(old, new)| format!("{mark}{} → {mark}{}", shown(Metric::F1, old), shown(Metric::F1, new)));
-        classes.row([code(&text::line(&new.class, 60)), thousands(new.support)].into_iter().chain(figures));
+    for (_, new) in changed.iter().take(MAX_CLASSES) {
+        let names = [code(&text::line(&new.class, 60)), thousands(new.support)];
+        classes.row(names.into_iter().chain(figures::class_trends(&pair, &new.class)));
     }
     let more =
         changed.len().checked_sub(MAX_CLASSES + 1).map(|more| format!("{} more changed less.", more + 1));
-    let parts = [Some(table(&rows)), (!changed.is_empty()).then(|| table(&classes)), more];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    let classes = [(!changed.is_empty()).then(|| table(&classes)), more];
+    [Some(table(&rows))].into_iter().chain(details).chain(classes).flatten().collect::<Vec<_>>().join("\n\n")
 }
 
 fn table(table: &Table) -> String {

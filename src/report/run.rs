@@ -1,166 +1,69 @@
 //! A run in words: its table, its verdict, and what to do next.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{collections::BTreeSet, fmt::Write};
 
-use super::{Table, thousands};
+use super::{
+    Table,
+    figures::{self, Named, gain, known, money, p_value},
+    thousands,
+};
 use crate::{
     base::text,
-    history::{Course, GateTest, Measurement, Parity, ProposalStatus, Stop, Summary, Verdict},
-    score::{Comparison, Metric},
+    history::{Course, GateTest, Label, Measurement, Parity, Part, ProposalStatus, Stop, Summary, Verdict},
+    score::Comparison,
 };
 
-const MAX_PARTS: usize = 30;
+/// What stands for the winner in a cross-validated gate, which never runs it.
+pub const FOLDS_BEST: &str = "each fold's best";
 
-/// One row per probe, under its name.
-pub fn probes<'a>(first: &str, rows: impl IntoIterator<Item = (String, Option<&'a Measurement>)>) -> Table {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let mut metrics: Vec<Metric> = Vec::new();
-    for probe in rows.iter().filter_map(|(_, probe)| *probe) {
-        let of_agent =
-            probe.figures.usage.keys().filter(|_| probe.figures.usage.contains_key(&Metric::Delivered));
-        for &metric in
-            [&probe.conditions.metric].into_iter().chain(probe.figures.metrics.keys()).chain(of_agent)
-        {
-            // Beside the positive class's F1, the macro average only widens the table.
-            let is_spare =
-                matches!(metric, Metric::MacroF1) && probe.figures.metrics.contains_key(&Metric::F1);
-            if !metrics.contains(&metric) && (metric == probe.conditions.metric || !is_spare) {
-                metrics.push(metric);
-            }
-        }
-    }
-    let preference = rows.iter().any(|(_, probe)| probe.is_some_and(|probe| probe.conditions.preference));
-    let names = metrics
-        .iter()
-        .map(|&metric| if preference && metric == Metric::Mean { "preference" } else { metric.name() });
-    let mut table = Table::new([first].into_iter().chain(names).chain([
-        "scored",
-        "unparsed",
-        "unavailable",
-        "fixed",
-        "broken",
-        "size",
-    ]));
-    for (name, probe) in rows {
-        let Some(probe) = probe else {
-            table.row([name].into_iter().chain(std::iter::repeat_n(String::new(), metrics.len() + 6)));
-            continue;
-        };
-        let mark = if probe.partial { "~" } else { "" };
-        let value =
-            |metric: &Metric| probe.figures.get(*metric).map(|value| format!("{mark}{}", metric.show(value)));
-        let optional = |number: Option<usize>| number.map(thousands).unwrap_or_default();
-        let changed = |number: Option<usize>| {
-            number.map(|number| format!("{mark}{}", thousands(number))).unwrap_or_default()
-        };
-        let counts = [
-            thousands(probe.scored),
-            unparsed(probe, mark),
-            optional(Some(probe.unavailable).filter(|&count| count > 0)),
-            changed(probe.fixed),
-            changed(probe.broken),
-            thousands(probe.size),
-        ];
-        table.row(
-            [name]
-                .into_iter()
-                .chain(metrics.iter().map(|metric| value(metric).unwrap_or_default()))
-                .chain(counts),
-        );
-    }
-    table.without_empty_columns()
+/// The rounds in which an editor was asked.
+pub fn rounds(summary: &Summary) -> BTreeSet<u32> {
+    let names = summary.versions.iter().map(|it| &it.label).chain(summary.skipped.iter().map(|it| &it.label));
+    let rounds = names.filter_map(|name| Some(Label::parse(name)?.round));
+    rounds.filter(|&round| summary.round.is_some_and(|first| round >= first)).collect()
 }
 
-fn unparsed(probe: &Measurement, mark: &str) -> String {
-    let causes = probe
-        .figures
-        .unparsed_by_cause
-        .iter()
-        .map(|(cause, count)| format!("{mark}{count} {}", cause.describe()));
-    let repaired = (probe.figures.repaired > 0).then(|| format!("{mark}{} repaired", probe.figures.repaired));
-    let causes =
-        Some(causes.collect::<Vec<_>>().join(", ")).filter(|causes| !causes.is_empty()).unwrap_or("0".into());
-    repaired.map_or(causes.clone(), |repaired| format!("{causes} ({repaired})"))
+pub fn title(summary: &Summary) -> Option<String> {
+    let first = summary.round?;
+    Some(match rounds(summary).last() {
+        Some(&last) if last > first => format!("Rounds {first} to {last}"),
+        _ => format!("Round {first}"),
+    })
 }
 
-/// Every version on the training cases, then the base and the winner on the held-out ones.
+/// The name of a version's row, for the figures that a gate or a probe of the held-out cases gave.
+pub fn at_gate(label: &str, probe: &Measurement) -> String {
+    match (probe.folds, probe.split) {
+        (Some(_), _) if label != "base" => FOLDS_BEST.into(),
+        (None, Part::Holdout) => format!("{label}, held out"),
+        _ => format!("{label}, afresh"),
+    }
+}
+
+/// The base and the winner, as the gate measured them. Those of a test for parity ran on two models, and are left out.
+fn tested(summary: &Summary) -> Vec<Named<'_>> {
+    let looks = summary.holdout.iter().filter(|look| look.parity.is_none());
+    let named = looks.flat_map(|look| ["base", &look.label]).filter_map(|label| {
+        let probe = summary.versions.iter().find(|version| version.label == label)?.holdout.as_ref()?;
+        Some((at_gate(label, probe), probe))
+    });
+    named.collect()
+}
+
+/// Every version on the training cases, then the base and the winner at the gate.
 pub fn versions(summary: &Summary) -> Table {
     let train = summary.versions.iter().map(|version| (version.label.clone(), version.train.as_ref()));
-    let tested = summary
-        .holdout
-        .iter()
-        .filter(|look| look.parity.is_none())
-        .flat_map(|look| [(look, "base"), (look, look.label.as_str())]);
-    let held_out = tested.filter_map(|(look, label)| {
-        let probe = summary.versions.iter().find(|version| version.label == label)?.holdout.as_ref()?;
-        let name = match look.folds {
-            Some(_) if label != "base" => "each fold's best, unseen".into(),
-            Some(_) => "base, afresh".into(),
-            None if look.fitted => format!("{label}, afresh"),
-            None => format!("{label}, held out"),
-        };
-        Some((name, Some(probe)))
-    });
-    probes("version", train.chain(held_out))
+    let tested = tested(summary).into_iter().map(|(name, probe)| (name, Some(probe)));
+    figures::probes("version", train.chain(tested))
 }
 
-/// One row per field and check, the worst first, and one column per probe. None where there are neither.
-pub fn parts<'a>(probes: impl IntoIterator<Item = (String, &'a Measurement)>) -> Option<Table> {
-    let (names, probes): (Vec<String>, Vec<&Measurement>) = probes.into_iter().unzip();
-    let shares = |probe: &'a Measurement| {
-        let checks = probe.figures.checks.iter().map(|(name, share)| (format!("check {name}"), *share));
-        checks.chain(probe.figures.fields.iter().map(|(name, share)| (name.clone(), *share))).collect()
-    };
-    let shares: Vec<BTreeMap<String, f64>> = probes.iter().copied().map(shares).collect();
-    let mut parts: Vec<(&String, &f64)> = shares.first()?.iter().collect();
-    parts.sort_by(|a, b| a.1.total_cmp(b.1));
-    let title = if probes[0].figures.fields.is_empty() { "" } else { "field" };
-    let title = if parts.len() > MAX_PARTS {
-        format!("{title} (the worst {MAX_PARTS} of {})", parts.len())
-    } else {
-        title.into()
-    };
-    let mut table = Table::new([title].into_iter().chain(names));
-    for (part, _) in parts.iter().take(MAX_PARTS) {
-        let shown = shares.iter().zip(&probes).map(|(shares, probe)| {
-            let mark = if probe.partial { "~" } else { "" };
-            shares.get(*part).map(|share| format!("{mark}{}", Metric::Part.show(*share))).unwrap_or_default()
-        });
-        table.row([text::line(part, 60)].into_iter().chain(shown));
-    }
-    (!parts.is_empty()).then_some(table)
-}
-
-/// Of the base and the winner, on the held-out cases if both were run on them.
-pub fn parts_of_run(summary: &Summary) -> Option<Table> {
-    let compared = || {
-        summary
-            .versions
-            .iter()
-            .filter(|version| version.label == "base" || Some(&version.label) == summary.winner.as_ref())
-    };
-    let held_out =
-        compared().map(|version| Some((format!("{}, tested", version.label), version.holdout.as_ref()?)));
-    let training =
-        || compared().filter_map(|version| Some((version.label.clone(), version.train.as_ref()?))).collect();
-    parts(held_out.collect::<Option<Vec<_>>>().unwrap_or_else(training))
-}
-
-/// What a reader of these probes' figures must know.
-pub fn caveats<'a>(probes: impl Iterator<Item = &'a Measurement> + Clone) -> Vec<String> {
-    let any = |test: fn(&Measurement) -> bool| probes.clone().any(test);
-    let caveats = [
-        any(|probe| probe.partial)
-            .then_some("~ estimated from the cases scored, or counted among them only."),
-        any(|probe| probe.conditions.preference)
-            .then_some("The score is a judge's preference over the base (50 is a tie), not correctness."),
-    ];
-    caveats.into_iter().flatten().map(str::to_owned).collect()
-}
-
-/// The objective over parsed records only, which is how many pipelines report it.
-pub fn parsed_only(probe: &Measurement) -> Option<f64> {
-    probe.figures.parsed_only.get(&probe.conditions.metric).copied().flatten()
+/// The base and the winner: at the gate if both met there, and else on the training cases.
+fn compared(summary: &Summary) -> Vec<Named<'_>> {
+    Some(tested(summary)).filter(|sides| sides.len() == 2).unwrap_or_else(|| {
+        let versions = summary.versions.iter();
+        let compared = versions.filter(|it| it.label == "base" || Some(&it.label) == summary.winner.as_ref());
+        compared.filter_map(|version| Some((version.label.clone(), version.train.as_ref()?))).collect()
+    })
 }
 
 /// All that belongs under the table of a run.
@@ -170,25 +73,26 @@ pub fn remarks(summary: &Summary) -> Vec<String> {
         .iter()
         .filter_map(|version| Some((&version.label, version.train.as_ref()?)))
         .collect();
-    let mut remarks = caveats(probed.iter().map(|(_, probe)| *probe));
+    let all = summary.versions.iter().flat_map(|version| version.train.iter().chain(&version.holdout));
+    let mut remarks = figures::caveats(all);
     if let Some((_, base)) =
         probed.first().filter(|_| probed.iter().any(|(_, probe)| probe.figures.unparsed > 0))
     {
         let metric = base.conditions.metric;
         let figures = probed
             .iter()
-            .filter_map(|(label, probe)| Some(format!("{label} {}", metric.show(parsed_only(probe)?))));
+            .filter_map(|(label, probe)| Some(format!("{label} {}", figures::parsed_only(probe)?)));
         let figures = figures.collect::<Vec<_>>().join(", ");
         if !figures.is_empty() && !metric.is_cost() {
             remarks.push(format!(
-                "Unparsed records count as wrong. Without them, {} is: {figures}.",
+                "Unparsed replies count as wrong. Without them, {} is: {figures}.",
                 metric.name()
             ));
             let flattered = probed
                 .iter()
                 .filter(|(_, probe)| probe.figures.leads_only_when_parsed(&base.figures, metric));
             remarks.extend(flattered.map(|(label, _)| {
-                format!("{label} leads the base only if its unparsed records are left out.")
+                format!("{label} leads the base only if its unparsed replies are left out.")
             }));
         }
     }
@@ -196,35 +100,33 @@ pub fn remarks(summary: &Summary) -> Vec<String> {
     remarks.extend(stopped.map(|(label, _)| {
         format!("{label} fixed nothing and was stopped early; its figures are its best case.")
     }));
-    let skipped = summary.skipped.iter().map(|skipped| {
-        format!(
-            "{}: no candidate ({}): {}",
-            skipped.label,
-            skipped.status,
-            skipped.reason.as_deref().unwrap_or_default()
-        )
-    });
-    let stop = summary.stopped.filter(|&stop| stop != Stop::AsAsked && summary.versions.len() > 1);
     remarks
-        .into_iter()
-        .chain(skipped)
-        .chain(stop.map(|stop| format!("The search stopped because {stop}.")))
-        .collect()
 }
 
-/// A gain in points, or for a cost the share saved.
-pub fn gain(metric: Metric, gain: Option<f64>) -> String {
-    gain.map_or("unknown".into(), |gain| {
-        format!("{:+.2}{}", gain * 100.0, if metric.is_cost() { "% saved" } else { "" })
-    })
+/// The editors that gave no candidate, and why the search stopped.
+pub fn course(summary: &Summary) -> Vec<String> {
+    let skipped = summary.skipped.iter().map(|skipped| {
+        let (name, reason) = (&skipped.label, skipped.reason.as_deref().unwrap_or_default());
+        match skipped.status {
+            ProposalStatus::Unchanged => format!("{name}: no candidate: {reason}"),
+            status => format!("{name}: no candidate ({status}): {reason}"),
+        }
+    });
+    let stop = summary.stopped.filter(|&stop| stop != Stop::AsAsked && summary.versions.len() > 1);
+    skipped.chain(stop.map(|stop| format!("The search stopped because {stop}."))).collect()
+}
+
+/// The base's figure and the winner's, as a gate measured them.
+pub fn before_and_after(look: &GateTest) -> String {
+    let mark = if look.course.unused > 0 { "~" } else { "" };
+    let [base, new] = [look.comparison.base, look.comparison.new]
+        .map(|value| known(value.map(|value| format!("{mark}{}", look.conditions.metric.show(value)))));
+    format!("{base} → {new}")
 }
 
 /// The two figures and the gain's interval, as the start of a sentence.
 pub fn change(look: &GateTest, cases: &str) -> String {
     let (metric, comparison, course) = (look.conditions.metric, &look.comparison, &look.course);
-    let mark = if course.unused > 0 { "~" } else { "" };
-    let show =
-        |value: Option<f64>| value.map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)));
     let details = [
         (course.unused > 0).then(|| format!("of {}", thousands(comparison.records + course.unused))),
         course
@@ -232,7 +134,6 @@ pub fn change(look: &GateTest, cases: &str) -> String {
             .filter(|&units| units < comparison.records)
             .map(|units| format!("{units} without near-duplicates")),
         course.repeats.filter(|&repeats| repeats > 1).map(|repeats| format!("each run {repeats} times")),
-        course.drafts.map(|drafts| drafts.to_string()),
     ];
     let details = Some(details.into_iter().flatten().collect::<Vec<_>>().join(", "))
         .filter(|details| !details.is_empty());
@@ -252,18 +153,10 @@ pub fn change(look: &GateTest, cases: &str) -> String {
         }
         _ => "too few cases for an interval".into(),
     };
-    format!(
-        "On {cases}, {name} went {} → {}: {change} ({interval})",
-        show(comparison.base),
-        show(comparison.new)
-    )
+    format!("On {cases}, {name} went {}: {change} ({interval})", before_and_after(look))
 }
 
-pub fn p_value(p: f64) -> String {
-    if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
-}
-
-/// The comparison, in one sentence.
+/// What a gate found, and then what a reader must know of it, each on a line.
 pub fn comparison(look: &GateTest) -> String {
     let (figures, comparison) = (change(look, &look.cases()), &look.comparison);
     let p = p_value(comparison.p);
@@ -281,13 +174,15 @@ pub fn comparison(look: &GateTest) -> String {
             look.label
         )
     });
+    let drafts = look.course.drafts.map(|drafts| format!("Labels: {drafts}."));
     [sentence]
         .into_iter()
         .chain(parity(look))
         .chain(folds)
+        .chain(drafts)
         .chain(model_change(look))
         .collect::<Vec<_>>()
-        .join(" ")
+        .join("\n")
 }
 
 /// Whether the winner's model matches the present one, and what that saves.
@@ -340,9 +235,9 @@ pub fn next_step(summary: &Summary) -> String {
         Some(Verdict::Adopted | Verdict::Kept) if fitted_to.is_some_and(|test| test.course.must_pass_failed == 0) => {
             "switch your program, and [executor] in .harness.toml, to the new model.".into()
         }
-        None => "`git harness run` finishes this round.".into(),
+        None => "`git harness run` continues it to a verdict.".into(),
         Some(Verdict::Adopted) => format!(
-            "`git harness show {winner}` explains the edits; `git harness run` starts the next round."
+            "`git harness show {winner}` explains the edits; `git harness run` searches on from there."
         ),
         Some(Verdict::Review) => {
             format!(
@@ -364,14 +259,13 @@ pub fn next_step(summary: &Summary) -> String {
         Some(Verdict::Kept) if summary.versions.len() == 1 && summary.skipped.iter().all(|skipped| skipped.status == ProposalStatus::Failed) => {
             "every editor failed. Mend what [editor] names, then `git harness run`; the base's replies are kept.".into()
         }
+        Some(Verdict::Kept) if summary.parity.is_some() => {
+            "stay with the present model, or try another with --executor. `git harness report` sets them side by side.".into()
+        }
         Some(Verdict::Kept) => {
             "`git harness analyze` shows what still fails; `git harness run --k 2` searches wider.".into()
         }
     }
-}
-
-pub fn money(usd: Option<f64>) -> String {
-    usd.map_or("unknown".into(), |usd| if usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") })
 }
 
 fn spent(summary: &Summary) -> Option<String> {
@@ -389,18 +283,21 @@ fn spent(summary: &Summary) -> Option<String> {
 }
 
 pub fn text(summary: &Summary) -> String {
-    let mut text = summary.round.map(|round| format!("Round {round}\n\n")).unwrap_or_default();
+    let mut text = title(summary).map(|title| title + "\n\n").unwrap_or_default();
     let _ = write!(text, "{}", versions(summary));
-    text.extend(parts_of_run(summary).map(|table| format!("\n{table}")));
+    let compared = compared(summary);
+    let details = [figures::parts(&compared), figures::skills(&compared)];
+    text.extend(details.into_iter().flatten().map(|table| format!("\n{table}")));
     let conclusion = [
         verdict(summary),
         summary.holdout.as_ref().map(comparison),
         spent(summary),
         Some(format!("Next: {}", next_step(summary))),
     ];
-    for paragraph in [remarks(summary), conclusion.into_iter().flatten().collect()]
-        .iter()
-        .filter(|lines| !lines.is_empty())
+    for paragraph in
+        [[remarks(summary), course(summary)].concat(), conclusion.into_iter().flatten().collect()]
+            .iter()
+            .filter(|lines| !lines.is_empty())
     {
         let _ = writeln!(text, "\n{}", paragraph.join("\n"));
     }

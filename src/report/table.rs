@@ -17,8 +17,11 @@ impl Table {
         Self { header: header.into_iter().map(Into::into).collect(), rows: Vec::new() }
     }
 
+    /// Cells that are left out are empty.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.rows.push(cells.into_iter().map(|cell| text::line(cell.as_ref(), CELL_CHARS)).collect());
+        let mut row: Vec<_> = cells.into_iter().map(|cell| text::line(cell.as_ref(), CELL_CHARS)).collect();
+        row.resize(self.header.len(), String::new());
+        self.rows.push(row);
     }
 
     /// Drops the columns in which no row has anything.
@@ -36,7 +39,11 @@ impl Table {
     }
 
     pub fn is_numeric(&self, column: usize) -> bool {
-        self.column(column).all(|cell| cell.chars().all(|c| c.is_ascii_digit() || "~+-.,%$ /".contains(c)))
+        let is_figure = |word: &str| {
+            ["to", "→", "unknown"].contains(&word)
+                || word.chars().all(|c| c.is_ascii_digit() || "~+-.,%$/".contains(c))
+        };
+        self.column(column).flat_map(|cell| cell.split(' ')).all(is_figure)
     }
 }
 

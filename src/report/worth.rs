@@ -1,11 +1,7 @@
-//! Tables of what an agent's harness is worth, and of when its skills load.
+//! What an agent's harness and each of its parts are worth.
 
-use super::Table;
-use crate::{
-    config::Metric,
-    history::{Measurement, SkillFigures},
-    probe::worth::Worth,
-};
+use super::{Table, figures::signed};
+use crate::{config::Metric, history::Measurement, probe::worth::Worth};
 
 pub fn worth(Worth { whole, without }: &Worth) -> Table {
     let metric = whole.conditions.metric;
@@ -15,9 +11,6 @@ pub fn worth(Worth { whole, without }: &Worth) -> Table {
     let (value, tokens) = (|it: &Measurement| it.value(), |it: &Measurement| it.figures.get(Metric::Tokens));
     let shown =
         |metric: Metric, value: Option<f64>| value.map(|value| metric.show(value)).unwrap_or_default();
-    let signed = |metric: Metric, change: f64| {
-        format!("{}{}", if change < 0.0 { "-" } else { "+" }, metric.show(change.abs()))
-    };
     let mut row = |name: String, it: &Measurement, [change, interval, saved]: [Option<String>; 3]| {
         let [change, interval, saved] = [change, interval, saved].map(Option::unwrap_or_default);
         table.row([
@@ -45,15 +38,4 @@ pub fn worth(Worth { whole, without }: &Worth) -> Table {
         );
     }
     table.without_empty_columns()
-}
-
-/// Each skill with the name of the version that it was probed in.
-pub fn skills<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SkillFigures)>) -> Table {
-    let mut table = Table::new(["version", "skill", "precision", "recall", "tasks"]);
-    for (version, it) in rows {
-        let [precision, recall] = [it.precision, it.recall]
-            .map(|share| share.map(|share| Metric::Recall.show(share)).unwrap_or_default());
-        table.row([version.into(), it.skill.clone(), precision, recall, it.tasks.to_string()]);
-    }
-    table
 }

@@ -84,7 +84,7 @@ pub(super) fn mean<'a>(ratios: impl IntoIterator<Item = &'a Ratio>) -> Option<f6
 }
 
 /// Positive is better. For a cost it is the share saved.
-pub(super) fn gain(metric: Metric, base: Option<f64>, new: Option<f64>) -> Option<f64> {
+pub fn gain(metric: Metric, base: Option<f64>, new: Option<f64>) -> Option<f64> {
     // A base that never answers positive has no precision, but can be beaten.
     let (base, new) = base.or((metric == Metric::Precision).then_some(0.0)).zip(new)?;
     match (metric.is_cost(), metric.lower_is_better()) {

@@ -21,7 +21,7 @@ mod wording;
 
 use std::{ops::Deref, rc::Rc};
 
-pub use figures::{ClassFigures, Confusion, Figures};
+pub use figures::{ClassFigures, Confusion, Figures, gain};
 pub use grade::{Fault, Grade};
 pub use judge::Ask;
 pub use paired::{Comparison, Pair, totals};

@@ -179,8 +179,4 @@ pub fn infer_unlabelled(draft: &mut Draft, given: &Given, prompt: &str) {
     }
     let lists_tags = !is_object && example.answer("label", &[]).is_some_and(|leaf| leaf.value.is_empty());
     draft.set_given("score", "lists", given.lists.map(<&str>::from).or(lists_tags.then_some("set")));
-    draft.set_given("score", "metric", given.metric.map(crate::config::Metric::name));
-    if !given.positive.is_empty() {
-        draft.set_one_or_many("score", "positive", &given.positive, "");
-    }
 }

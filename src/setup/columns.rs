@@ -126,9 +126,7 @@ pub fn infer(
     example: &Example,
 ) -> Result<String> {
     draft.set_given("data", "input", given.input.as_deref());
-    if !given.label.is_empty() {
-        draft.set_one_or_many("data", "label", &given.label, "");
-    }
+    draft.set_one_or_many("data", "label", &given.label, "");
     draft.set_given("data", "group", given.group.as_deref());
     draft.set_given("data", "sheet", given.sheet.as_deref());
     draft.set_given("data", "encoding", given.encoding.as_deref());
@@ -212,9 +210,7 @@ fn files(draft: &mut Draft, given: &Given, table: &Table) -> Vec<String> {
         true => (table.columns.iter().filter(holds_files).cloned().collect(), "sent as images or PDFs"),
         false => (given.files.clone(), ""),
     };
-    if !columns.is_empty() {
-        draft.set_one_or_many("data", "files", &columns, why);
-    }
+    draft.set_one_or_many("data", "files", &columns, why);
     columns
 }
 

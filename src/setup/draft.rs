@@ -17,7 +17,7 @@ use crate::{
 /// In the order written. A table with a comment is written even when it is empty.
 const TABLES: [(&str, &str); 5] = [
     ("harness", "The files that the editors may improve."),
-    ("data", "The cases. Editors never see the held-out ones, which decide what is adopted."),
+    ("data", "The cases. A gain is judged only on those that its editors never saw."),
     ("score", ""),
     ("executor", "What runs the harness. Unless there is an [editor], it also edits it."),
     ("editor", ""),
@@ -34,6 +34,9 @@ pub struct Draft {
     /// What was given as data, if it is traffic that has yet to be labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub logs: Option<String>,
+    /// What makes the cases, where there are none yet.
+    #[serde(skip)]
+    pub first_command: Option<String>,
     /// The files that were written for it.
     pub files: Vec<String>,
 }
@@ -55,6 +58,7 @@ impl Draft {
             settings: Vec::new(),
             remarks: Vec::new(),
             logs: None,
+            first_command: None,
             files: Vec::new(),
         }
     }
@@ -88,6 +92,7 @@ impl Draft {
         why: &str,
     ) {
         match values {
+            [] => {}
             [one] => self.set(table, key, one.as_str(), why),
             many => self.set(table, key, many.to_vec(), why),
         }

@@ -219,7 +219,7 @@ fn meaning_of_lists(table: &Table, source: &str) -> Result<Option<(Lists, &'stat
             Some((Lists::Any, "each of a row's answers is right"))
         }
         _ if source.contains("[*]") || table.columns.iter().any(is_aligned) => None,
-        _ if are_records => Some((Lists::Set, "the records may come in any order")),
+        _ if are_records => Some((Lists::Set, "the objects may come in any order")),
         _ if are_tags || table.annotated.iter().any(|name| name == source) => {
             Some((Lists::Set, "tags, in any order"))
         }

@@ -42,6 +42,7 @@ pub fn infer(draft: &mut Draft, given: &Given, path: &str, prompt: &str) -> Resu
         answer::infer_unlabelled(draft, given, prompt);
     }
     draft.logs = Some(path.into());
+    draft.first_command = Some(format!("label {}", shlex::try_quote(path).unwrap_or_default()));
     draft.remarks.push(format!(
         "{path} holds {}. Their replies are not taken for right answers.",
         text::count(calls.len(), "logged call")

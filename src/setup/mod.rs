@@ -76,7 +76,7 @@ pub struct Given {
     /// The label column; repeat it for one label per column
     #[arg(long, requires = "data", value_name = "COLUMN")]
     pub label: Vec<String>,
-    /// The column shared by the rows of one record
+    /// The column shared by the rows of one case
     #[arg(long, requires = "data", value_name = "COLUMN")]
     pub group: Option<String>,
     /// The sheet, or the JSON key, that holds the rows
@@ -154,13 +154,13 @@ pub fn infer(root: &Path, mut given: Given, replaces: bool) -> Result<Draft> {
         text::read(&root.join(rubric))?;
         draft.set("score", "rubric", draft.relative(rubric), "");
     }
+    draft.set_one_or_many("score", "positive", &given.positive, "");
+    draft.set_given("score", "metric", given.metric.map(Metric::name));
+    draft.set_given("score", "strict", given.strict.then_some(true));
     match &given.data {
         Some(path) if logs::are_given(root, given, path) => logs::infer(&mut draft, given, path, &prompt)?,
         Some(path) => rows(&mut draft, given, path, &prompt, asks)?,
-        None => {
-            agent::tasks(&mut draft, given);
-            draft.set_given("score", "metric", given.metric.map(Metric::name));
-        }
+        None => agent::tasks(&mut draft, given)?,
     }
     draft.remarks.extend(import.and_then(|import| import.left_behind()));
     Project::new(draft.config()?)?;
@@ -248,10 +248,6 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     let example = answer::Example::find(prompt);
     let label = columns::infer(draft, given, prompt, asks, &example)?;
     settle_role(draft, prompt, asks)?;
-    if !given.positive.is_empty() {
-        draft.set_one_or_many("score", "positive", &given.positive, "");
-    }
-    draft.set_given("score", "metric", given.metric.map(Metric::name));
     let cases = Cases::from_rows(&draft.config()?, prompt)?;
     functions::infer(draft, &cases)?;
     match &given.answer {
@@ -260,12 +256,13 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
         None if are_objects(&cases.all) => answer::infer_object(draft, &example, &cases),
         None => answer::infer(draft, &example, prompt, &label, &cases.classes),
     }
-    draft.set_given("score", "strict", given.strict.then_some(true));
     metric(draft, given, &cases)?;
     let config: Config = draft.config()?;
     Scheme::new(&config, &cases)?;
-    let held_out = cases.side(Split::Holdout).len();
-    draft.remarks.push(format!("{}, {held_out} of them held out.", text::count(cases.all.len(), "case")));
+    // Unless the data says what is held out, a run decides that by the size of the set.
+    let held_out = config.data.names_holdout().then(|| cases.side(Split::Holdout).len());
+    let held_out = held_out.map(|count| format!(", {count} of them held out")).unwrap_or_default();
+    draft.remarks.push(format!("{}{held_out}.", text::count(cases.all.len(), "case")));
     draft.remarks.extend(check::class_summary(&cases));
     Ok(())
 }

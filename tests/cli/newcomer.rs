@@ -12,9 +12,31 @@ fn alone_it_says_where_you_stand_and_the_next_step() {
     let lab = Labelling::new();
     lab.harness(&[]).exits(0).says("Next: `git harness check`");
     lab.json(&["propose"]);
-    lab.harness(&[]).exits(0).says("Round 1 has no verdict yet").says("Next: `git harness run`");
-    lab.harness(&["run"]).says("run: round 1 of at most 1").says("agg1: f1 100.00").says("run: the gate");
+    lab.harness(&[]).exits(0).says("A run is open, and has no verdict yet").says("Next: `git harness run`");
+    lab.harness(&["run"])
+        .says("run: round 1 of at most 1")
+        .says("agg1: f1 100.00")
+        .says("run: the gate (")
+        .says(" so far)");
     lab.harness(&[]).exits(0).says("Adopted agg1").says("On 42 held-out cases");
+    lab.write("prompt.md", PROMPT).harness(&[]).says("uncommitted changes: prompt.md");
+    lab.commit("Start over");
+    lab.harness(&[]).says("has changed since the latest run").says("Next: `git harness probe`");
+    lab.harness(&["rnu"]).exits(2).says("try '-h'");
+}
+
+#[test]
+fn init_names_the_command_that_gets_an_agent_its_tasks() {
+    let repo = Repo::new();
+    let init = || repo.harness(&["init", "--agent", "claude", "--force"]).exits(0);
+    init().says("Next: `git harness tasks mine`");
+    repo.write("skills/sum/SKILL.md", "---\nname: sum\ndescription: Adds.\n---\nAdd up.\n");
+    let evals =
+        r#"{"skill_name": "sum", "evals": [{"id": 1, "prompt": "Add 1 and 2", "expected_output": "3"}]}"#;
+    repo.write("skills/sum/evals/evals.json", evals);
+    init().says("Next: `git harness tasks import skills/sum`");
+    repo.json(&["tasks", "import", "skills/sum"]);
+    init().says("Next: `git harness check`");
 }
 
 #[test]

@@ -37,6 +37,10 @@ fn a_harness_is_fitted_to_a_small_model_until_parity_holds() {
     assert!((0.85..0.9).contains(&run["parity"]["saved"].as_f64().unwrap()), "{run}");
     assert!(lab.read(seen.join("dom")).contains("a stronger model gets them right"));
     lab.harness(&["pr", "--dry-run"]).exits(0).says("the harness is for `openai/small`");
+    let report = lab.json(&["report"]);
+    let sides =
+        [0, 1].map(|at| ["executor", "version"].map(|key| report["models"][at][key].as_str().unwrap()));
+    assert_eq!((sides, &report["missing"]), ([["default", "base"], ["small", "agg1"]], &json!([])));
     let calls = lab.mock.requests().len();
     lab.harness(&["adopt"]).exits(0).says("now for openai/small").says("Parity within 5.0 points holds");
     assert!(

@@ -15,6 +15,21 @@ fn html(repo: &Repo, args: &[&str]) -> String {
     repo.read(repo.json(&[&["report", "--html"], args].concat())["path"].as_str().unwrap())
 }
 
+fn section<'a>(report: &'a str, title: &str) -> &'a str {
+    let (_, rest) =
+        report.split_once(&format!("\n## {title}\n")).unwrap_or_else(|| panic!("no {title} in {report}"));
+    rest.split("\n## ").next().unwrap()
+}
+
+#[track_caller]
+fn holds(text: &str, expected: &[&str]) {
+    expected.iter().for_each(|expected| assert!(text.contains(expected), "no {expected:?} in {text}"));
+}
+
+/// One hazard a round: flood, and then smoke.
+const BY_ROUNDS: &str = r#"[ $HARNESS_ROLE = dom ] || exit 0
+if grep -q flood prompt.md; then add Rules 'Urgent: smoke'; echo Smoke.; else add Rules 'Urgent: flood'; echo Water.; fi"#;
+
 /// The rows of the table of cases.
 fn rows(page: &str, version: &str, change: &str) -> u64 {
     page.matches(&format!(r#"<tr data-version="{version}" data-change="{change}""#)).count() as u64
@@ -162,8 +177,15 @@ fn a_fresh_clone_shows_the_figures_and_names_what_is_missing() {
     );
 
     clone.git(&["fetch", "-q", "origin", "refs/notes/harness:refs/notes/harness"]);
-    let part =
-        |text: &str| text[text.find("## Adopted").unwrap()..text.find("## Classes").unwrap()].to_owned();
+    let part = |text: &str| {
+        [
+            section(text, "Search"),
+            section(text, "Versions"),
+            section(text, "Edits"),
+            section(text, "Adopted versions"),
+        ]
+        .concat()
+    };
     let noted = markdown(&clone, &[]);
     assert_eq!(part(&noted), part(&markdown(&lab, &[])));
     assert!(noted.contains("are left out") && noted.contains("labels.csv") && noted.contains("| editor |"));
@@ -207,7 +229,7 @@ fn figures_from_other_data_are_not_joined() {
     lab.json(&["probe", "--split", "holdout"]);
     let page = html(&lab, &[]);
     assert_eq!(joined(&page), (1, 1));
-    assert!(page.contains("other data") && page.contains("The data has changed since this round"));
+    assert!(page.contains("other data") && page.contains("The data has changed since this run"));
 
     // The adopted version moves to the new data too, so only its round's own test joins it to the first.
     lab.json(&["probe", "agg1", "--split", "holdout"]);
@@ -231,30 +253,91 @@ fn screened_versions_keep_their_intervals_and_get_no_confusion_table() {
 }
 
 #[test]
-fn several_executors_give_harness_by_model() {
+fn a_run_of_several_rounds_shows_each_gain_and_why_it_stopped() {
+    let lab = Labelling::new();
+    lab.editor(BY_ROUNDS).write("labels.csv", Labelling::csv(360));
+    lab.harness(&["run"]).exits(0).says("Rounds 1 to 2");
+    let report = lab.json(&["report"]);
+    let (text, versions) = (report["markdown"].as_str().unwrap(), &report["run"]["versions"]);
+    let f1 = |place: usize| versions[place]["metrics"]["f1"].as_f64().unwrap();
+    for (place, name) in ["dom1", "dom2"].into_iter().enumerate() {
+        let (round, change) = (&report["rounds"][place], f1(place + 1) - f1(place));
+        assert!(
+            round["best"] == name
+                && (round["change"].as_f64().unwrap() - change).abs() < 1e-9
+                && change > 0.1
+        );
+        let row =
+            format!(r"| {} | {name} | \~{:.2} | +{:.2} |", place + 1, f1(place + 1) * 100.0, change * 100.0);
+        holds(section(text, "Search"), &[&row, "stopped because no training case is wrong"]);
+    }
+    holds(section(text, "Edits"), &["dom1: Water.\n\ndom2: Smoke."]);
+    // The winner was not run on most of what the first round fixed.
+    assert!(versions[2]["scored"].as_u64() < versions[2]["fixed"].as_u64());
+    assert_eq!(versions[2]["fixed"], rows(&html(&lab, &[]), "dom2", "fixed"));
+}
+
+#[test]
+fn a_cross_validated_run_holds_no_case_out() {
+    let lab = Labelling::new();
+    lab.set("data", "holdout", "").set("data", "folds", "3").write("labels.csv", Labelling::csv(60));
+    lab.json(&["run"]);
+    let report = lab.json(&["report"]);
+    let text = report["markdown"].as_str().unwrap();
+    assert_eq!(report["missing"], json!([]));
+    assert!(!text.to_lowercase().contains("held"), "{text}");
+    let classes = ["### Cross-validated cases", "class (base → each fold's best)", "| urgent | 20 | 10 |"];
+    holds(section(text, "Classes"), &classes);
+    assert_eq!(rows(&html(&lab, &[]), "agg1", "fixed"), 20);
+}
+
+#[test]
+fn fields_and_checks_have_their_own_figures_and_their_names_stay_text() {
+    let lab = Labelling::with(Repo::new(), |request| {
+        let kind = if request.system().contains("flood") { "leak" } else { "none" };
+        Response::text(json!({ "<img>": kind, "floor": 1 }).to_string())
+    });
+    let row =
+        |(text, _)| json!({ "text": text, "label": { "<img>": "leak", "floor": 1 } }).to_string() + "\n";
+    lab.write("labels.jsonl", Labelling::rows(60).into_iter().map(row).collect::<String>());
+    lab.set("data", "path", "'labels.jsonl'");
+    for key in ["answer", "reason", "metric", "positive"] {
+        lab.set("score", key, "");
+    }
+    lab.set("score", "checks", "[{ name = 'short', max_chars = 100 }]");
+    lab.json(&["run", "--no-adopt"]);
+    let expected = [
+        "### Held-out cases",
+        "### Training cases",
+        r"| \<img\> | 0.00 | 100.00 | +100.00 |",
+        "| check short | 100.00 | 100.00 | +0.00 |",
+    ];
+    holds(section(&markdown(&lab, &[]), "Fields and checks"), &expected);
+    assert!(!html(&lab, &[]).contains("<img"));
+    lab.harness(&["pr", "--dry-run"]).exits(0).says("| `<img>` | 0.00 | 100.00 |");
+}
+
+#[test]
+fn several_executors_stand_side_by_side() {
     let lab = Labelling::new();
     let other = Mock::start(|_| Response::text(r#"{"label": "urgent"}"#));
-    let run = lab.json(&["run", "--no-adopt"]);
-    lab.set(
-        "executors",
-        "eager",
-        &format!(r#"{{ model = "openai/eager", base_url = "{}/v1" }}"#, other.url()),
-    );
-    let probed = lab.json(&["probe", "main", "agg1", "--executor", "eager"]);
-    let f1 = |probe: &serde_json::Value| format!("{:.2}", probe["metrics"]["f1"].as_f64().unwrap() * 100.0);
+    lab.json(&["run", "--no-adopt"]);
+    let price = "{ input = 1.0, output = 1.0 }";
+    let eager = format!("{{ model = 'openai/eager', base_url = '{}/v1', price = {price} }}", other.url());
+    lab.set("executors", "eager", &eager);
+    let before = markdown(&lab, &[]);
+    let advice = section(&before, "Models").split('`').nth(1).unwrap();
+    let probed = &lab.json(&advice.split(' ').skip(2).collect::<Vec<_>>())[2];
+    let number = |pointer: &str| probed.pointer(pointer).unwrap().as_f64().unwrap() * 100.0;
+    let [f1, low, high, cents] = ["/metrics/f1", "/interval/0", "/interval/1", "/usage/usd"].map(number);
     let expected = format!(
-        "| base | {} | {} |\n| inv1 | {} | \\- |",
-        f1(&run["versions"][0]),
-        f1(&probed[0]),
-        f1(&run["versions"][1])
+        r"| eager | openai/eager | base | {f1:.2} | {low:.2} to {high:.2} | \${:.2} | 0.",
+        cents * 10.0
     );
     for _with_and_without_data in 0..2 {
         let text = markdown(&lab, &["--executor", "default,eager"]);
-        assert!(
-            text.contains("| default (openai/mock) | eager (openai/eager) |") && text.contains(&expected),
-            "{text}"
-        );
-        assert_eq!(text, markdown(&lab, &[]));
+        holds(section(&text, "Models"), &[&expected, "| default | openai/mock | agg1 | 100.00 |"]);
+        assert!(text == markdown(&lab, &[]) && !text.contains("measures what is missing"));
         std::fs::remove_file(lab.dir.join("labels.csv")).ok();
     }
     lab.harness(&["report", "--executor", "lazy"]).exits(2).says("default, eager");
@@ -322,7 +405,7 @@ fn a_judge_answers_only_from_the_cache() {
             && page.contains("not correctness")
     );
     repo.write(".harness.toml", repo.read(".harness.toml").replace("openai/judge", "openai/other"));
-    repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 4");
+    repo.harness(&["report", "--html"]).exits(0).says("The cache holds 1 of the 2");
     assert_eq!(judge.requests().len(), calls);
 }
 

@@ -5,19 +5,22 @@ use crate::{
     cli::Ui,
     explain::ablate::{Ablated, Finding, Options, ablate},
     probe::Bench,
-    report::{Table, run::gain},
+    report::{Table, figures::gain},
     round::{Context, Lock},
 };
 
 const IDS_SHOWN: usize = 8;
 
-/// Measure what each separate edit of a candidate adds or costs, on the training cases
+/// Measure what each of a candidate's edits adds or costs
+///
+/// It uses the training cases.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A label or a git revision
+    /// A candidate, such as dom1, or a git revision
+    #[arg(value_name = "VERSION")]
     label: String,
     /// The version that its edits are counted from [default: where it started]
-    #[arg(long, value_name = "REV")]
+    #[arg(long, value_name = "VERSION")]
     base: Option<String>,
     /// Make a candidate without the edits that are shown to harm
     #[arg(long)]

@@ -7,10 +7,11 @@ use crate::{
     round::{Consent, Context, Lock, Options, Run, adopt, just_ended},
 };
 
-/// Test the round's winner on the held-out cases, and merge it if it passes
+/// Put the winner through the gate, and merge it if it passes
 #[derive(clap::Args)]
 pub struct Args {
     /// Adopt this version, as unproven if it does not pass. Only a real loss stops it
+    #[arg(value_name = "VERSION")]
     label: Option<String>,
     /// Allow its changes to paths that need approval
     #[arg(long)]
@@ -39,7 +40,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let waiting =
         last.as_ref().filter(|last| matches!(last.verdict, Some(Verdict::Review | Verdict::Inconclusive)));
     let Some(label) = args.label.or(waiting.and_then(|last| last.winner.clone())) else {
-        // Asked twice, it must not pay for a whole new round.
+        // Asked twice, it must not pay for a whole new run.
         if let Some((last, _)) = last.zip(just_ended(history)?) {
             return hand_in(ui, &context, None, last).await;
         }

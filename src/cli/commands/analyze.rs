@@ -16,7 +16,9 @@ use crate::{
     round::{Context, measure::probe_noted},
 };
 
-/// Find and rank the causes of failure in traces. Changes no harness
+/// Find and rank the causes of failure in traces
+///
+/// It changes no harness.
 #[derive(clap::Args)]
 pub struct Args {
     /// Files or folders of ATIF traces, Harbor jobs, LangSmith exports, or logs of Claude Code, Codex or OpenCode
@@ -29,8 +31,8 @@ pub struct Args {
     /// Ask no analyst: only tag what can be seen mechanically
     #[arg(long)]
     no_model: bool,
-    /// The version to probe, by label or git revision
-    #[arg(long, value_name = "REV", default_value = "HEAD", conflicts_with = "paths")]
+    /// The candidate or git revision to probe
+    #[arg(long, value_name = "VERSION", default_value = "HEAD", conflicts_with = "paths")]
     of: String,
     /// Where to save the analysis [default: in the git directory]
     #[arg(long, value_name = "FILE")]
@@ -61,7 +63,7 @@ pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
         args.paths = saved::sessions(&services.project.repo.folder());
         if args.paths.is_empty() {
             return Err(Error::input("Claude Code and Codex have saved no session for this folder")
-                .hint("name traces to analyse, or make tasks to probe with `git harness tasks mine`"));
+                .hint("name traces to analyze, or make tasks to probe with `git harness tasks mine`"));
         }
         ui.progress.note(&format!(
             "reading {} of Claude Code and Codex",
@@ -98,7 +100,7 @@ pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
         ui.progress.note(&format!("skipped {}, such as:\n  {examples}", analysis.skipped));
     }
     if analysis.traces == 0 {
-        return Err(Error::input("there is no trace to analyse")
+        return Err(Error::input("there is no trace to analyze")
             .hint("give ATIF files, a Harbor job's folder, a LangSmith export or an agent CLI's log; `opencode export` writes OpenCode's"));
     }
     let name = format!("analyses/{}.json", Digest::of_json(&analysis).short());
@@ -109,7 +111,7 @@ pub async fn run(mut args: Args, ui: &Ui) -> Result<()> {
         .filter(|_| !analysis.causes.is_empty())
         .map(|file| match reads_logs {
             true => format!("\nNext: `git harness tasks mine` makes tasks of the corrections, and `git harness run --from {file}` starts from these causes."),
-            false => format!("\nNext: `git harness propose --from {file}`"),
+            false => format!("\nNext: `git harness run --from {file}`"),
         });
     ui.show(&Saved { analysis: &analysis, file }, || analysis.render() + &next.unwrap_or_default());
     Ok(())

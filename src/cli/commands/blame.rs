@@ -16,10 +16,10 @@ use crate::{
     history::History,
     probe::Bench,
     record::Split,
-    report::run::gain,
+    report::figures::gain,
 };
 
-/// Show which round, editor or person each line came from, and what it gained
+/// Show where each line came from, and what it gained
 #[derive(clap::Args)]
 pub struct Args {
     /// A file of the harness, or FILE#NAME. Calls no model

@@ -3,7 +3,6 @@ use crate::{
     base::{Error, Result, text},
     cli::Ui,
     report::forecast,
-    services::Services,
     setup::check::{DataFacts, Problem, Report, Sample, ScoreFacts, Tried},
     validate::{self, Findings},
 };
@@ -14,7 +13,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// Hold a candidate or a commit to the rules
-    #[arg(value_name = "REV", conflicts_with = "staged")]
+    #[arg(value_name = "VERSION", conflicts_with = "staged")]
     revision: Option<String>,
     /// Hold the staged changes to the rules, as the hook does
     #[arg(long)]
@@ -36,7 +35,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             validate::check_staged(&project, &project.repo.staged()?, &*ui.progress)?,
         );
     }
-    let report = Report::new(&Services::new(project, ui.progress.clone())?, !args.no_call).await?;
+    let report = Report::new(&ui.services_of(project)?, !args.no_call).await?;
     ui.show(&report, || describe(&report, !args.no_call));
     let problems = text::count(report.problems.len() + report.violations.len(), "problem");
     let first = report.problems.first().map(|first| format!(": {}", text::line(&first.problem, 200)));
@@ -70,7 +69,7 @@ fn describe(report: &Report, is_live: bool) -> String {
             .iter()
             .flat_map(|facts| data(facts, report.power.as_ref().is_some_and(|power| power.folds.is_some()))),
     );
-    facts.extend(report.score.iter().flat_map(score));
+    facts.extend(report.score.as_ref().map(|facts| ("Metric", metric(facts))));
     let power = report.power.iter().flat_map(forecast::power);
     facts.extend(["Proof", "", "", ""].into_iter().zip(power));
     facts.extend(report.executor.clone().map(|name| ("Executor", name)));
@@ -133,7 +132,7 @@ fn data(data: &DataFacts, is_cross_validated: bool) -> Vec<(&'static str, String
     facts
 }
 
-fn score(score: &ScoreFacts) -> Vec<(&'static str, String)> {
+fn metric(score: &ScoreFacts) -> String {
     let about = match () {
         _ if score.preference => " of a judge's preference, which is not correctness".into(),
         _ if score.metric.needs_positive() && !score.positive.is_empty() => {
@@ -141,7 +140,7 @@ fn score(score: &ScoreFacts) -> Vec<(&'static str, String)> {
         }
         _ => String::new(),
     };
-    vec![("Metric", format!("{}{about}", score.metric))]
+    format!("{}{about}", score.metric)
 }
 
 fn sample(sample: &Sample) -> String {

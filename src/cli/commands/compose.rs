@@ -5,7 +5,7 @@ use crate::{
     round::{Context, Driver, Lock, Run},
 };
 
-/// Probe the round's candidates, merge them, and probe the merge
+/// Probe the candidates, merge them, and probe the merge
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -29,12 +29,12 @@ const AGENT_NOTE: &str = "\
 The model here is a stand-in: a small program that follows the harness, and edits from the evidence and the library.
 It knows one defect and its remedy, so this shows the machinery and nothing about real models.";
 
-/// Make a sample repo and run a round in it, with no key and no network
+/// Show a whole run in a sample repo, with no key or network
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to make the repo [default: a new temporary folder]
     folder: Option<PathBuf>,
-    /// Show `solve` on two small tasks for an agent, instead of a round on labels
+    /// Show `solve` on two small tasks for an agent, instead of a run on labelled rows
     #[arg(long)]
     agent: bool,
     /// Use a real model, such as openai/gpt-6-luna, instead of the stand-in
@@ -62,7 +62,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let folder = sample_repo(args.folder, &files)?;
     let enter = format!("cd {}", shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default());
     ui.progress.note(&format!("Made a sample repo in {}", folder.display()));
-    let services = Services::new(Project::find(&folder)?, ui.progress.clone())?;
+    let services = ui.services_of(Project::find(&folder)?)?;
     let _lock = Lock::take(&services.project.repo)?;
     let demo = Demo { services, ui, enter, stand_in: model == STAND_IN };
     if args.agent { demo.solve().await } else { demo.round().await }
@@ -143,7 +143,7 @@ impl Demo<'_> {
   git log --notes=harness                # each version's figures
   git harness show dom1                  # one candidate, with its editor's reasons
   git diff HEAD^ -- prompt.md            # what was adopted
-  git harness run                        # the next round; change reports.csv first, if you like";
+  git harness run                        # search on; change reports.csv first, if you like";
         self.show(json!(summary), &report::run::text(&summary), STAND_IN_NOTE, commands);
         Ok(())
     }

@@ -5,7 +5,9 @@ use crate::{
     history::History,
 };
 
-/// Get your team's candidates, waiting library entries and notes. Nothing of yours is replaced
+/// Get your team's candidates, lessons and notes
+///
+/// Nothing of yours is replaced.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -18,7 +20,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let share = Share::new(&history, args.remote.remote.as_deref())?;
     let (fetched, remote) = (share.fetch()?, &share.remote.name);
     ui.show(&fetched, || {
-        let (records, candidates) = (text::count(fetched.records, "new record"), &fetched.candidates);
+        let (records, candidates) = (text::count(fetched.records, "new note"), &fetched.candidates);
         let names = if candidates.is_empty() {
             String::new()
         } else {

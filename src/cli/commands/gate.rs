@@ -12,15 +12,16 @@ use crate::{
     round::{self, CheckedChange},
 };
 
-/// Check a change to the harness, as CI does for a pull request, and print a summary in Markdown
+/// Test a change to the harness, as CI does for a pull request
 ///
+/// It prints a summary in Markdown.
 /// The rules, the data and the commands are those of BASE. Both versions are run afresh on every case. It exits 1 if
 /// the change breaks a rule, a guard or a must-pass case, or loses more than chance explains.
 #[derive(clap::Args)]
 pub struct Args {
     /// The branch or commit that the change is for
     base: String,
-    /// The change: a git revision or a label
+    /// The change: a git revision, or a candidate
     #[arg(default_value = "HEAD")]
     head: String,
     /// Check only the rules, which needs no key

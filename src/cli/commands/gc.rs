@@ -13,8 +13,8 @@ use crate::{
 
 /// Move finished candidates out of `git branch`, and bound the cache
 ///
-/// They stay reachable under refs/archive/, and their labels still work. A branch stays if it is checked out,
-/// belongs to an open run, waits for review, or holds commits that no round has judged.
+/// They stay reachable under refs/archive/, and their names still work. A branch stays if it is checked out,
+/// belongs to an open run, waits for review, or holds commits that no run has judged.
 #[derive(clap::Args)]
 pub struct Args {
     /// The most that stored replies and agents' work may take, in megabytes. The oldest go first

@@ -9,7 +9,7 @@ use crate::{
     setup::{self, Given},
 };
 
-/// Write .harness.toml for a prompt and its labelled data, or for an agent's files
+/// Write .harness.toml for your prompt or agent, and its cases
 ///
 /// What is not given is inferred, and shown. No other file is changed.
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Args {
     /// Replace the config that is here, or with --ci the workflow
     #[arg(long)]
     force: bool,
-    /// Write a GitHub Actions workflow that gates pull requests and can run rounds. A config that is here stays
+    /// Write a GitHub Actions workflow that gates pull requests and can start runs. A config that is here stays
     #[arg(long)]
     ci: bool,
 }
@@ -37,17 +37,15 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         return Err(Error::input(format!("there is a {FILE_NAME} here already"))
             .hint("edit it, or replace it with --force"));
     }
-    let has_rows = args.given.data.is_some() || args.given.from.is_some();
     let draft = setup::infer(&root, *args.given, args.force)?;
     fs::write(&path, draft.to_string()).at(&path)?;
     let ci = args.ci.then(|| workflow(ui, args.force)).transpose()?.map(|(_, text)| text).unwrap_or_default();
-    let logs = draft.logs.as_ref().map(|logs| format!("`git harness label {logs}` draws cases from them"));
-    let next = match has_rows {
-        _ if logs.is_some() => logs.as_deref().unwrap_or_default(),
-        true => "`git harness check` tries a few cases, and `git harness run` runs a round",
-        false => {
-            "`git harness tasks mine` makes tasks of your past work; then `git harness check` and `git harness run`"
+    let next = match &draft.first_command {
+        Some(command) => {
+            format!("`git harness {command}` gets the cases; then `git harness check` and `git harness run`")
         }
+        None => "`git harness check` tries a few cases, and `git harness run` searches for a better harness"
+            .into(),
     };
     ui.show(&draft, || {
         let remarks: String = draft.remarks.iter().map(|remark| format!("{remark}\n")).collect();

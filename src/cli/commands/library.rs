@@ -12,7 +12,9 @@ use crate::{
     validate::Validator,
 };
 
-/// Read and tidy the lessons of earlier rounds and tasks. Calls no model
+/// Read and tidy the lessons of earlier runs and tasks
+///
+/// It calls no model.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -78,7 +80,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
                 ui,
                 &library,
                 entries.map(|entry| (entry, None)),
-                "The library is empty. Each round adds an entry.",
+                "The library is empty. Each run adds an entry.",
             );
         }
         Action::Search { words, limit } => {

@@ -2,12 +2,14 @@ use crate::{
     base::{Result, text},
     cli::Ui,
     history::{Arrival, GateTest, History, Logged, Measurement, Part, Proof, timeline},
-    report::{self, Table, thousands},
+    report::{Table, figures},
 };
 
 const SHOWN: usize = 20;
 
-/// List the versions that this branch has held, newest first, with their figures. Calls no model
+/// List this branch's versions, newest first, with their figures
+///
+/// It calls no model.
 #[derive(clap::Args)]
 pub struct Args {
     /// A branch or any other git revision
@@ -43,7 +45,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
             any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
             any(|entry| entry.metrics.is_none())
                 .then(|| "`git harness probe COMMIT --split holdout` measures an unmeasured version.".into()),
-            log.first().filter(|_| probes > 0).map(|newest| {
+            log.first().filter(|newest| probes > 0 && !newest.cross_validated).map(|newest| {
                 format!(
                     "The held-out cases have been consulted for {} ({} against the newest version) and in {}.",
                     text::count(looks, "verdict"),
@@ -78,15 +80,10 @@ fn table(log: &[Logged]) -> Table {
             (Arrival::First, None) => "first".into(),
             (_, None) => "hand edit".into(),
         };
-        let score = entry.metric.map_or("unmeasured".into(), |metric| {
-            let name = if entry.preference { "judge's preference" } else { metric.name() };
-            let value = entry.value().map_or("undefined".into(), |value| metric.show(value));
-            format!("{name} {}{value}", if entry.partial { "~" } else { "" })
+        let score = entry.metric.map_or("unmeasured".into(), |_| {
+            let value = figures::logged_value(entry).unwrap_or("undefined".into());
+            format!("{} {value}", figures::logged_metric(entry))
         });
-        let cases = entry
-            .rows
-            .zip(entry.split)
-            .map(|(rows, split)| format!("{} {}", thousands(rows), split.side(entry.cross_validated)));
         // The version may have been probed since with other data or another model.
         let is_alike = |look: &&GateTest| {
             (entry.data, entry.setup) == (Some(look.conditions.data), Some(look.conditions.setup))
@@ -95,7 +92,7 @@ fn table(log: &[Logged]) -> Table {
             .comparison
             .as_ref()
             .filter(is_alike)
-            .map(|look| report::run::gain(look.conditions.metric, look.comparison.gain));
+            .map(|look| figures::gain(look.conditions.metric, look.comparison.gain));
         let doubted =
             entry.comparison.as_ref().is_some_and(|look| !look.fitted && look.comparison.p > look.alpha);
         let proof = entry.proof.or(doubted.then_some(Proof::Unproven));
@@ -110,7 +107,7 @@ fn table(log: &[Logged]) -> Table {
             version,
             entry.round.map(|round| round.to_string()).unwrap_or_default(),
             score,
-            cases.unwrap_or_default(),
+            figures::logged_cases(entry).unwrap_or_default(),
             gain.unwrap_or_default(),
             entry.model.clone().unwrap_or_default(),
             entry.pull_request.as_ref().map(|pull| format!("#{}", pull.number)).unwrap_or_default(),

@@ -65,7 +65,7 @@ commands! {
     "Guard changes" { Gate: gate, Hook: hook }
     "Get cases" { Label: label, Tasks: tasks }
     "Understand" { Probe: probe, Analyze: analyze, Blame: blame, Ablate: ablate, Trim: trim, Library: library }
-    "One step at a time" { Propose: propose, Compose: compose, Reflect: reflect }
+    "A run, part by part" { Propose: propose, Compose: compose, Reflect: reflect }
     "Work on one task" { Solve: solve, Add: add }
     "Set up and tidy" { Skill: skill, Man: man, Completions: completions, Schema: schema, Gc: gc }
 }

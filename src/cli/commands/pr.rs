@@ -10,12 +10,13 @@ use crate::{
     round::{Context, review},
 };
 
-/// Push a candidate with its notes, and open or update its pull request. Calls no model
+/// Push a candidate, and open or update its pull request
 ///
-/// It works with GitHub and GitLab. For another forge, use `push` and `pr --dry-run`.
+/// It calls no model. It works with GitHub and GitLab. For another forge, use `push` and `pr --dry-run`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the latest round's winner]
+    /// [default: the latest run's winner]
+    #[arg(value_name = "CANDIDATE")]
     label: Option<String>,
     /// Print the body, and send nothing
     #[arg(long)]
@@ -39,7 +40,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         None => {
             let last = runs::last(history)?.map(|start| summary::of_run(history, &start)).transpose()?;
             let won = last.map(|last| winner(history, &last)).transpose()?.flatten().ok_or_else(|| {
-                Error::input("the latest round has no winner to send")
+                Error::input("the latest run has no winner to send")
                     .hint("name a candidate, as in `git harness pr inv1`; `git harness status` lists them")
             })?;
             let rebased = history.tip(&won.label)?.filter(|&tip| history.is_rebased(won.commit, tip));

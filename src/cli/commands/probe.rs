@@ -12,16 +12,18 @@ use crate::{
     history::{Measurement, Part},
     probe::{Bench, worth::worth},
     record::Failure,
-    report::{self, Table},
+    report::{
+        self,
+        figures::{self, Named},
+    },
     round::{Context, measure::measure},
-    score::Metric,
 };
 
-/// Measure a version of the harness, and note the figures on its commit
+/// Measure a version, and note the figures on its commit
 #[derive(clap::Args)]
 pub struct Args {
-    /// Labels or git revisions [default: the working tree]
-    #[arg(value_name = "REV")]
+    /// Candidates or git revisions [default: the working tree]
+    #[arg(value_name = "VERSION")]
     revisions: Vec<String>,
     /// Which cases
     #[arg(long, default_value = "train")]
@@ -83,47 +85,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     }))
     .await?;
     let all: Vec<&Probed> = by_executor.iter().flatten().collect();
-    let text = || {
-        let table = match &by_executor[..] {
-            [only] => report::run::probes(
-                "version",
-                only.iter().map(|probed| (probed.version.clone(), Some(&probed.measurement))),
-            ),
-            _ if args.alone && revisions.len() == 1 => report::run::probes(
-                "executor",
-                names.iter().zip(&all).map(|(name, probed)| (name.clone(), Some(&probed.measurement))),
-            ),
-            several => by_model(&names, several),
-        };
-        let mut remarks = report::run::caveats(all.iter().map(|probed| &probed.measurement));
-        for Probed { version, measurement, details, .. } in
-            all.iter().filter(|probed| probed.measurement.figures.unparsed > 0)
-        {
-            let metric = measurement.conditions.metric;
-            let remark = |value| {
-                format!(
-                    "Without its unparsed records, {version} has {} {}.",
-                    metric.name(),
-                    metric.show(value)
-                )
-            };
-            remarks.extend(report::run::parsed_only(measurement).map(remark));
-            let example = |(cause, detail): (&Failure, &String)| {
-                format!("{version}, {}, for example: {}", cause.describe(), text::clip(detail, 600))
-            };
-            remarks.extend(details.iter().map(example));
-        }
-        if by_executor.len() == 1 && all.iter().any(|probed| !probed.measurement.skills.is_empty()) {
-            let skills = all
-                .iter()
-                .flat_map(|it| it.measurement.skills.iter().map(|skill| (it.version.as_str(), skill)));
-            remarks.push(report::worth::skills(skills).to_string());
-        }
-        let parts =
-            report::run::parts(all.iter().map(|probed| (probed.version.clone(), &probed.measurement)));
-        let parts = parts.map(|parts| format!("{parts}\n")).unwrap_or_default();
-        format!("{table}\n{parts}{}", remarks.join("\n"))
-    };
+    let text = || describe(&names, &by_executor, args.alone && revisions.len() == 1);
     match all[..] {
         [only] => ui.show(only, text),
         _ => ui.show(&all, text),
@@ -154,38 +116,33 @@ fn executors(config: &Config, args: &Args) -> Result<Vec<(String, Runner)>> {
     }
 }
 
-fn by_model(names: &[String], by_executor: &[Vec<Probed>]) -> Table {
-    let metric = by_executor[0][0].measurement.conditions.metric;
-    let mut table = Table::new([
-        "version",
-        "executor",
-        "model",
-        metric.name(),
-        "90% interval",
-        "per 1,000 cases",
-        "seconds a case",
-    ]);
-    for version in 0..by_executor[0].len() {
-        for (name, Probed { version, measurement, .. }) in
-            names.iter().zip(by_executor.iter().map(|own| &own[version]))
-        {
-            let show = |metric: Metric| {
-                measurement.figures.get(metric).map(|value| metric.show(value)).unwrap_or_default()
-            };
-            // Resampling cases that are all right gives a point, which would claim certainty.
-            let interval = measurement.interval.filter(|(low, high)| low < high);
-            table.row([
-                version.clone(),
-                name.clone(),
-                measurement.conditions.model.clone(),
-                show(metric),
-                interval
-                    .map(|(low, high)| format!("{} to {}", metric.show(low), metric.show(high)))
-                    .unwrap_or_default(),
-                report::run::money(measurement.figures.get(Metric::Usd).map(|usd| usd * 1000.0)),
-                show(Metric::Seconds),
-            ]);
-        }
+fn describe(executors: &[String], by_executor: &[Vec<Probed>], is_one_each: bool) -> String {
+    let all: Vec<(&str, &Probed)> = (executors.iter().zip(by_executor))
+        .flat_map(|(executor, own)| own.iter().map(move |probed| (executor.as_str(), probed)))
+        .collect();
+    let name = |executor: &str, probed: &Probed| match executors {
+        _ if is_one_each => executor.to_owned(),
+        [_] => probed.version.clone(),
+        _ => format!("{} on {executor}", probed.version),
+    };
+    let named: Vec<Named> = all.iter().map(|(executor, it)| (name(executor, it), &it.measurement)).collect();
+    let table = if is_one_each || executors.len() == 1 {
+        let rows = named.iter().map(|(name, probe)| (name.clone(), Some(*probe)));
+        figures::probes(if is_one_each { "executor" } else { "version" }, rows)
+    } else {
+        let rows = all.iter().map(|(executor, it)| (*executor, (it.version.clone(), &it.measurement)));
+        figures::models(named[0].1.conditions.metric, rows)
+    };
+    let mut remarks = figures::caveats(named.iter().map(|(_, probe)| *probe));
+    for ((name, probe), (_, probed)) in named.iter().zip(&all).filter(|((_, it), _)| it.figures.unparsed > 0)
+    {
+        let without =
+            |value| format!("Without its unparsed replies, {name} has {} {value}.", probe.conditions.metric);
+        remarks.extend(figures::parsed_only(probe).map(without));
+        remarks.extend(probed.details.iter().map(|(cause, detail)| {
+            format!("{name}, {}, for example: {}", cause.describe(), text::clip(detail, 600))
+        }));
     }
-    table
+    let tables = [Some(table), figures::parts(&named), figures::skills(&named)];
+    tables.into_iter().flatten().map(|table| format!("{table}\n")).collect::<String>() + &remarks.join("\n")
 }

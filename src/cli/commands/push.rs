@@ -6,9 +6,9 @@ use crate::{
     history::History,
 };
 
-/// Send candidates, waiting library entries and notes to the remote. It never forces
+/// Send candidates, lessons and notes to the remote
 ///
-/// Your own branch is not pushed. A candidate whose label is taken there gets its commit's id added to the name.
+/// It never forces, and your own branch is not pushed. A candidate whose name is taken there gets its commit's id added.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

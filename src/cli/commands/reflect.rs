@@ -4,9 +4,9 @@ use crate::{
     round::{Context, Lock, Options, Run, just_ended},
 };
 
-/// Write the round's lesson to the library
+/// Write the run's lesson to the library
 ///
-/// After a round that has just ended, this shows the entry that it wrote.
+/// After a run that has just ended, this shows the entry that it wrote.
 #[derive(clap::Args)]
 pub struct Args {}
 

@@ -10,16 +10,19 @@ use crate::{
     base::{AtPath, Error, Result, text},
     cli::Ui,
     harness::Project,
-    probe::Bench,
+    probe::{Bench, Suspects},
     record::Digest,
     report::page::{self, CaseText, Destination, Format, Options, Page},
     services::Services,
 };
 
-/// Report on a round, in Markdown or as one HTML file. Calls no model
+/// Report on a run, in Markdown or as one HTML file
+///
+/// It calls no model.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A label or a git revision [default: the latest round, and its winner]
+    /// A candidate, such as dom1, or a git revision [default: the latest run, and its winner]
+    #[arg(value_name = "VERSION")]
     label: Option<String>,
     /// Write one self-contained page, instead of printing Markdown
     #[arg(long)]
@@ -30,7 +33,7 @@ pub struct Args {
     /// The file to write; .html and .csv choose the format [default: under the git directory]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Show harness by model for these; `default` is `[executor]` [default: all, if there are several]
+    /// Set these executors side by side; `default` is `[executor]` [default: all, if there are several]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     executor: Vec<String>,
     /// Whose inputs and replies to show [default: train; none if the data is private and the report is printed or
@@ -50,23 +53,32 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let may_quote = named.as_ref().map_or(html || csv, |file| !file.is_tracked()) || project.shares_text();
     let shown = args.text.unwrap_or(if may_quote { CaseText::Train } else { CaseText::None });
 
-    let (content, missing) = if csv {
-        (suspects(&services, shown).await?, Vec::new())
+    let (content, missing, facts) = if csv {
+        if shown == CaseText::None {
+            return Err(Error::input("suspect labels are case text, which may not go into this file")
+                .hint("name a file that git does not track, and leave out --text"));
+        }
+        (page::csv(&suspects(&services).await?), Vec::new(), json!({}))
     } else {
         let format = if html { Format::Html } else { Format::Markdown };
         let options =
             Options { label: args.label.as_deref(), executors: &args.executor, format, text: shown };
         let page = Page::gather(&services, &options).await?;
-        (if html { page.html() } else { page.markdown() }, page.missing)
+        (if html { page.html() } else { page.markdown() }, page.missing, json!(page.facts))
     };
 
+    let show = |key: &str, text: &str| {
+        let mut value = facts.clone();
+        (value[key], value["missing"]) = (json!(text), json!(missing));
+        ui.show(&value, || text.into());
+    };
     let destination = match named {
         Some(named) => named,
         None if html => default_place(project, "report.html")?,
         // Someone may be working through an earlier list.
         None if csv => default_place(project, &format!("suspects-{}.csv", Digest::of([&content]).short()))?,
         None => {
-            ui.show(&json!({ "markdown": content, "missing": missing }), || content.clone());
+            show("markdown", &content);
             return Ok(());
         }
     };
@@ -75,21 +87,16 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if is_hidden {
         ui.progress.note("The file may hold case text, so git now ignores it, by .git/info/exclude. `git add -f` overrides that.");
     }
-    let path = destination.path.to_string_lossy();
-    ui.show(&json!({ "path": path, "missing": missing }), || path.to_string());
+    show("path", &destination.path.to_string_lossy());
     Ok(())
 }
 
-async fn suspects(services: &Rc<Services>, shown: CaseText) -> Result<String> {
-    if shown == CaseText::None {
-        return Err(Error::input("suspect labels are case text, which may not go into this file")
-            .hint("name a file that git does not track, and leave out --text"));
-    }
+pub async fn suspects(services: &Rc<Services>) -> Result<Suspects> {
     let found = page::suspects(&Bench::new(services)?).await?;
     let (labels, versions) =
         (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
     services.progress.note(&format!("{labels}, from the cached replies of {versions}"));
-    Ok(page::csv(&found))
+    Ok(found)
 }
 
 /// Each harness of a repo has its own.

@@ -6,12 +6,12 @@ use crate::{
     round::Lock,
 };
 
-/// Restore an earlier version of the harness, as a new commit. Calls no model
+/// Restore an earlier version of the harness, as a new commit
 ///
-/// Other files and the library stay as they are. With via = "pr" the commit goes into a pull request.
+/// It calls no model. Other files and the library stay as they are. With via = "pr" the commit goes into a pull request.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The version to go back to: a label or a commit from `log` [default: the one before the newest]
+    /// The version to go back to: a name or a commit from `log` [default: the one before the newest]
     #[arg(value_name = "VERSION")]
     to: Option<String>,
 }

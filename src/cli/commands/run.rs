@@ -11,10 +11,10 @@ use crate::{
     round::{self, Consent, Context, Driver, Lock, Options, Run, estimate},
 };
 
-/// Search for a better harness, and adopt it if cases that no editor saw prove its gain
+/// Search for a better harness, and adopt it if its gain is proven
 ///
-/// It takes steps until one gains nothing, and then tests the best version once. A run that was stopped, or begun
-/// with the step commands, is continued.
+/// It takes rounds until one gains nothing. The gate then tests the best version on cases that its editors never saw.
+/// A run that was stopped, or begun with `propose`, is continued.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -36,7 +36,7 @@ pub struct SearchArgs {
     #[arg(long)]
     mode: Option<Mode>,
     /// Start from this version instead of the adopted one, or from a saved analysis
-    #[arg(long, value_name = "LABEL|FILE")]
+    #[arg(long, value_name = "VERSION|FILE")]
     from: Option<String>,
     /// Probe every version on every training case, not only on the informative ones
     #[arg(long)]
@@ -108,7 +108,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     hand_in(ui, &context, requests.as_ref(), run.summary()?).await
 }
 
-/// Opens the pull request for a winner that waits for one, and shows the round either way.
+/// Opens the pull request for a winner that waits for one, and shows the run either way.
 pub async fn hand_in(
     ui: &Ui,
     context: &Context<'_>,

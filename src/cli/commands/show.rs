@@ -1,22 +1,21 @@
-use std::fmt::Write;
-
 use serde::Serialize;
 
 use crate::{
-    base::{Result, secrets, text},
+    base::Result,
     cli::Ui,
     harness::diff,
-    history::{GateTest, History, VersionSummary, summary},
-    probe::Bench,
-    report::{self, page},
+    history::{GateTest, History, Summary, VersionSummary, private, summary},
+    report::{figures, run},
     services::Services,
 };
 
-/// Show a version: its reasons, its figures and its edits. Calls no model
+/// Show a version: its reasons, its figures and its edits
+///
+/// It calls no model.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A label or a git revision
-    #[arg(default_value = "HEAD")]
+    /// A candidate, such as dom1, or a git revision
+    #[arg(default_value = "HEAD", value_name = "VERSION")]
     label: String,
     /// Instead, list as CSV the training cases that every version gets wrong in the same way: their labels may be
     /// wrong
@@ -35,12 +34,8 @@ struct Shown<'a> {
 
 pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     if args.suspects {
-        let found =
-            page::suspects(&Bench::new(&Services::looking(ui.project()?, ui.progress.clone())?)?).await?;
-        let (suspects, versions) =
-            (text::count(found.suspects.len(), "suspect label"), text::count(found.versions, "version"));
-        ui.progress.note(&format!("{suspects}, from the cached replies of {versions}"));
-        ui.show(&found, || secrets::redact(&found.csv()).into());
+        let found = super::report::suspects(&Services::looking(ui.project()?, ui.progress.clone())?).await?;
+        ui.show(&found, || found.csv());
         return Ok(());
     }
     let project = ui.project()?;
@@ -56,22 +51,33 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let shown = Shown { version: own, comparison: history.notes()?.gate_test(version.harness.digest), diff };
     ui.warn_of(&*history.notes()?);
     ui.show(&shown, || {
-        let mut text = format!("{} ({}), harness {}\n\n", own.label, own.commit.short(), version.harness.digest.short());
-        if let Some(reasons) = own.reasons.as_ref().filter(|reasons| !reasons.is_empty()) {
-            let _ = writeln!(text, "{}\n", crate::history::private::recall(&history, reasons));
-        }
-        if own.train.is_none() && own.holdout.is_none() {
-            let _ = writeln!(text, "No figures here: `git harness probe {}` measures it, and `git harness fetch` gets your team's.", args.label);
-        } else {
-            let versions = summary.versions.iter();
-            let train = versions.clone().filter(|_| own.train.is_some()).map(|one| (one.label.clone(), &one.train));
-            let held_out = own.holdout.iter().flat_map(|test| versions.clone().map(|one| (format!("{}, {}", one.label, test.side()), &one.holdout)));
-            let rows = train.chain(held_out).filter_map(|(name, probe)| Some((name, Some(probe.as_ref()?))));
-            let _ = write!(text, "{}", report::run::probes("version", rows));
-            let comparison = shown.comparison.as_ref().map(report::run::comparison);
-            text.extend(report::run::remarks(&summary).into_iter().chain(comparison).map(|line| line + "\n"));
-        }
-        format!("{text}\n{}", shown.diff)
+        let head =
+            format!("{} ({}), harness {}", own.label, own.commit.short(), version.harness.digest.short());
+        let reasons = own.reasons.as_ref().map(|reasons| private::recall(&history, reasons).to_string());
+        let parts =
+            [head, reasons.unwrap_or_default(), measured(&summary, &shown, &args.label), shown.diff.clone()];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     });
     Ok(())
+}
+
+fn measured(summary: &Summary, shown: &Shown, name: &str) -> String {
+    let (own, versions) = (shown.version, summary.versions.iter());
+    if own.train.is_none() && own.holdout.is_none() {
+        return format!(
+            "No figures here: `git harness probe {name}` measures it, and `git harness fetch` gets your team's."
+        );
+    }
+    let train = versions.clone().filter(|_| own.train.is_some()).map(|one| (one.label.clone(), &one.train));
+    let tested = own
+        .holdout
+        .iter()
+        .flat_map(|test| versions.clone().map(|one| (run::at_gate(&one.label, test), &one.holdout)));
+    let rows = train.chain(tested).filter_map(|(name, probe)| Some((name, Some(probe.as_ref()?))));
+    let table = figures::probes("version", rows).to_string().trim_end().to_owned();
+    let lines = [table]
+        .into_iter()
+        .chain(run::remarks(summary))
+        .chain(shown.comparison.as_ref().map(run::comparison));
+    lines.collect::<Vec<_>>().join("\n")
 }

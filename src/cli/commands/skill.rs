@@ -10,7 +10,7 @@ const SKILL: &str = include_str!("../../../templates/skill/SKILL.md");
 /// harness that is measured.
 const HOME_FOLDERS: [&str; 2] = [".claude/skills", ".agents/skills"];
 
-/// Install a skill that lets your own coding agent set up and drive git harness
+/// Install a skill that lets your coding agent drive git harness
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder of skills [default: ~/.claude/skills and ~/.agents/skills]

@@ -10,7 +10,9 @@ use crate::{
     },
 };
 
-/// Fit the harness to each task, and hand over the best deliverable; the shared harness stays as it is
+/// Fit the harness to one task, and hand over the best deliverable
+///
+/// The shared harness stays as it is.
 #[derive(clap::Args)]
 pub struct Args {
     /// A task's folder, a folder of tasks, a name under `[data] tasks`, or a sentence in quotes

@@ -12,7 +12,9 @@ use crate::{
 
 const BRANCHES_SHOWN: usize = 12;
 
-/// Show the harness, its figures and the latest round. Calls no model
+/// Show the harness, its figures and the latest run
+///
+/// It calls no model.
 #[derive(clap::Args)]
 pub struct Args {}
 
@@ -64,18 +66,15 @@ fn describe(status: &Status) -> String {
         status.branch.as_deref().unwrap_or("a detached HEAD")
     );
     for (name, probe) in [("training", &status.train), ("held-out", &status.holdout)] {
-        let Some((probe, value)) = probe.as_ref().and_then(|probe| Some((probe, probe.value()?))) else {
+        let Some((probe, value)) = probe.as_ref().and_then(|probe| Some((probe, probe.show_value()?))) else {
             continue;
         };
         let name = if probe.folds.is_some() { probe.side() } else { name };
-        let (metric, mark) = (probe.conditions.metric, if probe.partial { "~" } else { "" });
-        let kind = if probe.conditions.preference { "judge's preference" } else { metric.name() };
+        let kind = probe.conditions.metric_name();
         let _ = writeln!(
             text,
-            "  {kind} {mark}{} on {} {name} cases, with {}",
-            metric.show(value),
-            probe.figures.rows,
-            probe.conditions.model
+            "  {kind} {value} on {} {name} cases, with {}",
+            probe.figures.rows, probe.conditions.model
         );
     }
     if status.train.is_none() && status.holdout.is_none() {
@@ -96,7 +95,7 @@ fn describe(status: &Status) -> String {
     match &status.run {
         Some(run) => format!("{text}\n{}", report::run::text(run)),
         None => {
-            text + "\nNext: `git harness run` starts a round. In a fresh clone, `git harness fetch` gets your team's figures."
+            text + "\nNext: `git harness run` starts a run. In a fresh clone, `git harness fetch` gets your team's figures."
         }
     }
 }

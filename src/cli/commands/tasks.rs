@@ -100,7 +100,7 @@ async fn mine(options: &mine::Options, ui: &Ui) -> Result<()> {
         format!(
             "Added {}, and passed over {}. Read the instructions before you rely on them.{private}",
             text::count(mined.added.len(), "task"),
-            text::count(mined.passed_over.len(), "candidate"),
+            text::count(mined.passed_over.len(), "other"),
         )
     });
     Ok(())

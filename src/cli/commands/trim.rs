@@ -5,14 +5,11 @@ use crate::{
     cli::Ui,
     explain::trim::{Options, Trimmed, trim},
     probe::Bench,
-    report::{
-        run::{change, gain},
-        thousands,
-    },
+    report::{figures::gain, run::change, thousands},
     round::{Context, Lock},
 };
 
-/// Find the text and skills that no case needs, and offer a candidate without them for review
+/// Offer a candidate without the text and skills that no case needs
 #[derive(clap::Args)]
 pub struct Args {
     /// End the search at about this many calls [default: eight passes over the cases]
@@ -45,7 +42,7 @@ fn describe(trimmed: &Trimmed) -> String {
             "\nAlways-on text: {before} → {after} characters. Saved per case: tokens {tokens}, money {usd}."
         );
         let loss = (look.comparison.p_loss < 0.5).then(|| {
-            format!(" A loss this large has {}.", crate::report::run::p_value(look.comparison.p_loss))
+            format!(" A loss this large has {}.", crate::report::figures::p_value(look.comparison.p_loss))
         });
         let _ = writeln!(out, "{}.{}", change(look, &look.cases()), loss.unwrap_or_default());
         if let Some(low) = look.comparison.low.filter(|low| *low < 0.0) {

@@ -6,7 +6,7 @@ use super::{Block, scale::Scale};
 use crate::{
     base::text,
     history::{Arrival, Logged, Proof},
-    report::{Table, run, thousands},
+    report::{Table, figures},
     score::Metric,
 };
 
@@ -39,26 +39,28 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
     let Some(newest) = log.iter().rfind(|entry| entry.value().is_some()) else {
         return vec![Block::Aside("No version of this branch is measured yet.".into())];
     };
-    let title = title(newest);
-    let mut table = Table::new(["version", "date", &title, "gain", "cases", "remarks"]);
+    let title = figures::logged_metric(newest);
+    let mut table = Table::new(["version", "date", title, "gain", "cases", "remarks"]);
     for entry in log.iter().rev() {
         let look = entry.comparison.as_ref();
-        let gain = look.map(|look| run::gain(look.conditions.metric, look.comparison.gain));
-        let cases = entry
-            .rows
-            .zip(entry.split)
-            .map(|(rows, part)| format!("{} {}", thousands(rows), part.side(entry.cross_validated)));
+        let gain = look.map(|look| figures::gain(look.conditions.metric, look.comparison.gain));
         let remarks = [
-            entry.proof.filter(|&proof| proof != Proof::Proven).map(|proof| proof.to_string()),
+            entry
+                .proof
+                .filter(|proof| matches!(proof, Proof::Fitted | Proof::Unproven))
+                .map(|proof| proof.to_string()),
             (entry.arrival == Arrival::Reverted).then(|| "a revert".into()),
             entry.value().is_none().then(|| "not measured".into()),
-            Some(self::title(entry)).filter(|own| entry.value().is_some() && *own != title),
+            Some(figures::logged_metric(entry))
+                .filter(|own| entry.value().is_some() && *own != title)
+                .map(Into::into),
             (!entry.differs_in.is_empty()).then(|| format!("other {}", entry.differs_in.join(", "))),
             entry.model.clone().filter(|model| Some(model) != newest.model.as_ref()),
             entry.pull_request.as_ref().map(|pull| format!("pull request {}", pull.number)),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        let cells = [figure(entry), gain, cases].map(Option::unwrap_or_default);
+        let cells =
+            [figures::logged_value(entry), gain, figures::logged_cases(entry)].map(Option::unwrap_or_default);
         table.row(
             [name(entry), entry.date.strftime("%F").to_string()].into_iter().chain(cells).chain([remarks]),
         );
@@ -68,7 +70,7 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
         newest.model.as_ref().map(|model| format!("The latest figure is from {model}.")),
         (!parted.is_empty()).then(|| {
             format!(
-                "Not comparable with the figure before it: {}. A gain is always from the test of its own round.",
+                "Not comparable with the figure before it: {}. A gain is always from the gate of its own run.",
                 parted.join(", ")
             )
         }),
@@ -76,24 +78,16 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
     ];
     let chart = newest.metric.map(|metric| Block::Chart(chart(log, metric)));
     let remarks = remarks.into_iter().flatten().map(Block::Aside);
-    chart.into_iter().chain([Block::table(table.without_empty_columns())]).chain(remarks).collect()
-}
-
-fn title(entry: &Logged) -> String {
-    if entry.preference { "judge's preference" } else { entry.metric.map_or("", Metric::name) }.into()
+    chart.into_iter().chain([Block::cards(table.without_empty_columns())]).chain(remarks).collect()
 }
 
 fn name(entry: &Logged) -> String {
     entry.label.as_ref().map_or_else(|| entry.commit.short(), |label| text::line(label, 16))
 }
 
-fn figure(entry: &Logged) -> Option<String> {
-    Some(format!("{}{}", if entry.partial { "~" } else { "" }, entry.metric?.show(entry.value()?)))
-}
-
 fn chart(log: &[Logged], metric: Metric) -> Chart {
     let value = |entry: &Logged| entry.value().filter(|_| entry.metric == Some(metric));
-    // Where two figures do not compare, the round's own test of the two versions still does.
+    // Where two figures do not compare, the run's own gate of the two versions still does.
     let step = |place: usize| {
         let (before, entry) = (log[..place].last()?, &log[place]);
         if entry.differs_in.is_empty() {
@@ -109,7 +103,7 @@ fn chart(log: &[Logged], metric: Metric) -> Chart {
         Point {
             name: name(entry),
             is_named: (log.len() - 1 - place).is_multiple_of(log.len().div_ceil(MAX_NAMED)),
-            figure: figure(entry),
+            figure: figures::logged_value(entry),
             x: x(at),
             y: value(entry).map(|value| scale.place(value)),
             step: step.map(|ends| ends.map(|end| scale.place(end))),

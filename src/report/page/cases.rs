@@ -1,5 +1,7 @@
 //! The cases that each version fixed and broke, with both replies.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{Block, CaseText, Format, Source, Tone};
@@ -62,8 +64,11 @@ impl Source<'_> {
         let (max_rows, max_chars) = if format == Format::Html { (20_000, 40_000) } else { (20, 1_500) };
         let others = self.candidates().filter(|&place| place != self.subject && format == Format::Html);
         let mut listed = Vec::new();
+        let inherited = if parts.is_empty() { BTreeMap::new() } else { self.inherited() };
         for place in [self.subject].into_iter().chain(others) {
             let mut own: Vec<_> = parts.iter().flat_map(|&part| self.changes(place, part)).collect();
+            let fixed_before = inherited.keys().filter(|_| place == self.subject);
+            own.extend(fixed_before.map(|&case| (Change::Fixed, case, Part::Train)));
             own.sort_by_key(|&(change, case, _)| (change, case));
             listed.extend(own.into_iter().map(|(change, case, part)| (place, change, case, part)));
         }
@@ -76,6 +81,10 @@ impl Source<'_> {
         let limit = (PAGE_CHARS / (5 * listed.len())).min(max_chars);
         let row = |(place, change, case, part): (usize, Change, usize, Part)| {
             let reply = |place: usize| {
+                let place = inherited
+                    .get(&case)
+                    .filter(|_| place == self.subject && place > 0)
+                    .map_or(place, |&from| from);
                 let outcome = &replies.probe(place, part).outcomes[&case];
                 Reply::of(&self.summary.versions[place].label, outcome, limit)
             };
@@ -101,11 +110,31 @@ impl Source<'_> {
                 let more = if format == Format::Html { "" } else { " `git harness report --html` lists more, for every version." };
                 format!("The first {} of {}.{more}", thousands(max_rows), thousands(total))
             }),
-            (shown == CaseText::Train && !replies.bench.part(Part::Holdout).is_empty())
+            (!inherited.is_empty()).then(|| {
+                let subject = &self.summary.versions[self.subject].label;
+                format!("{subject} was not run again on every case that an earlier round fixed. For those, the earlier version's reply is shown.")
+            }),
+            (shown == CaseText::Train && !replies.cases(Part::Holdout).is_empty())
                 .then(|| "Training cases only. `--text all` adds the held-out ones, which then prove less of an edit that you make.".into()),
         ];
         let remarks = remarks.into_iter().flatten().map(Block::Aside);
         remarks.chain([Block::Cases(CaseList { versions, changes, rows })]).collect()
+    }
+
+    /// The training cases that the subject is taken to have right, since a version that it was made from fixed them.
+    /// Each comes with the latest such version.
+    fn inherited(&self) -> BTreeMap<usize, usize> {
+        let is_sampled = self.noted(self.subject, Part::Train).is_some_and(|probe| probe.partial);
+        let Some(replies) = self.replies.as_ref().filter(|_| is_sampled) else { return BTreeMap::new() };
+        let [base, own] = [0, self.subject].map(|place| replies.probe(place, Part::Train));
+        let fixed_by = |place: usize| {
+            let earlier = replies.probe(place, Part::Train);
+            let fixed = earlier.contrast(base).fixed.into_iter();
+            let kept =
+                fixed.filter(|case| earlier.outcomes[case].is_right() && !own.outcomes.contains_key(case));
+            kept.map(move |case| (case, place))
+        };
+        self.lineage().into_iter().flat_map(fixed_by).collect()
     }
 
     /// What a version changed. For the subject, also what it left wrong, and every task.

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::{Block, Source};
 use crate::{
-    history::{Measurement, Part},
-    report::{Table, thousands},
-    score::{ClassFigures, Confusion, Metric},
+    history::Part,
+    report::{Table, figures, thousands},
+    score::{ClassFigures, Confusion},
 };
 
 /// With more classes, a list of the commonest mistakes reads better than a square.
@@ -34,13 +34,14 @@ struct Cell {
     heat: usize,
 }
 
-/// Counts by label and answer. An unparsed record has no answer.
+/// Counts by label and answer. An unparsed reply has no answer.
 type Counts = BTreeMap<(String, Option<String>), usize>;
 
 impl Source<'_> {
     pub(super) fn classes(&self) -> Vec<Block> {
         let mut blocks = Vec::new();
-        for (part, name) in [(Part::Holdout, "Held-out cases"), (Part::Train, "Training cases")] {
+        for part in [Part::Holdout, Part::Train] {
+            let Some(noted) = self.compared().find_map(|place| self.noted(place, part)) else { continue };
             let counts: Vec<_> = self.compared().filter_map(|place| self.counts(place, part)).collect();
             let labels: BTreeSet<&String> = counts
                 .iter()
@@ -55,7 +56,7 @@ impl Source<'_> {
                 _ => Some(Block::table(mistakes(&counts))),
             };
             let own: Vec<Block> = confusion.into_iter().chain(self.per_class(part)).collect();
-            blocks.extend((!own.is_empty()).then(|| Block::Heading(name.into())));
+            blocks.extend((!own.is_empty()).then(|| Block::Heading(self.heading(noted).into())));
             blocks.extend(own);
         }
         blocks
@@ -64,49 +65,37 @@ impl Source<'_> {
     /// Only for a version that was run on the whole part: a screened one's cases lean toward the failures.
     fn counts(&self, place: usize, part: Part) -> Option<(&str, Counts)> {
         let replies = self.replies.as_ref()?;
-        let (probe, cases) = (replies.probe(place, part), replies.bench.part(part).len());
+        let (probe, cases) = (replies.probe(place, part), replies.cases(part).len());
         let unavailable = self.noted(place, part).map_or(0, |noted| noted.unavailable);
-        let cells = (probe.outcomes.len() + unavailable >= cases)
+        let cells = (cases > 0 && probe.outcomes.len() + unavailable >= cases)
             .then(|| replies.bench.scorer.figures(&probe.tally()).confusion)?;
         let counts = cells.into_iter().map(|Confusion { label, answer, count }| ((label, answer), count));
         Some((&self.summary.versions[place].label, counts.collect()))
     }
 
     fn per_class(&self, part: Part) -> Vec<Block> {
-        let Some(probes) = self.compared().map(|place| self.noted(place, part)).collect::<Option<Vec<_>>>()
-        else {
-            return Vec::new();
-        };
-        let figure = |probe: &Measurement, class: &str, pick: fn(&ClassFigures) -> Option<f64>| {
-            pick(probe.figures.per_class.iter().find(|figures| figures.class == class)?)
-        };
-        let mut classes: Vec<&ClassFigures> = probes[0].figures.per_class.iter().collect();
+        let probes = self.side(part);
+        let Some(((_, first), (_, last))) = probes.first().zip(probes.last()) else { return Vec::new() };
+        let mut classes: Vec<&ClassFigures> = first.figures.per_class.iter().collect();
         let total = classes.len();
         if total > MAX_LISTED {
             let moved = |class: &ClassFigures| {
-                let after = figure(probes[probes.len() - 1], &class.class, |figures| figures.f1);
+                let after =
+                    last.figures.per_class.iter().find(|own| own.class == class.class).and_then(|own| own.f1);
                 (after.unwrap_or(0.0) - class.f1.unwrap_or(0.0)).abs()
             };
             classes.sort_by(|a, b| moved(b).total_cmp(&moved(a)).then(b.support.cmp(&a.support)));
             classes.truncate(MAX_LISTED);
         }
-        let mut table = Table::new(["class", "items", "precision", "recall", "f1"]);
+        let mut table =
+            Table::new([&figures::trend_title("class", &probes), "items", "precision", "recall", "f1"]);
         for class in classes {
-            let change = |pick: fn(&ClassFigures) -> Option<f64>| {
-                let show = |probe: &&Measurement| {
-                    let mark = if probe.partial { "~" } else { "" };
-                    figure(probe, &class.class, pick)
-                        .map_or("-".into(), |value| format!("{mark}{}", Metric::F1.show(value)))
-                };
-                probes.iter().map(show).collect::<Vec<_>>().join(" → ")
-            };
-            let figures =
-                [change(|class| class.precision), change(|class| class.recall), change(|class| class.f1)];
-            table.row([class.class.clone(), thousands(class.support)].into_iter().chain(figures));
+            let names = [class.class.clone(), thousands(class.support)];
+            table.row(names.into_iter().chain(figures::class_trends(&probes, &class.class)));
         }
         let cut = (total > MAX_LISTED)
             .then(|| Block::Aside(format!("The {MAX_LISTED} of {total} classes whose f1 moved most.")));
-        (total > 0).then(|| Block::figures(table)).into_iter().chain(cut).collect()
+        (total > 0).then(|| Block::table(table)).into_iter().chain(cut).collect()
     }
 }
 

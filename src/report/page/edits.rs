@@ -39,12 +39,36 @@ impl Source<'_> {
             Block::Edits(Edits {
                 label: version.label.clone(),
                 against: versions[against].label.clone(),
-                reasons: version.reasons.clone().unwrap_or_default(),
+                reasons: if place == self.subject {
+                    self.all_reasons()
+                } else {
+                    version.reasons.clone().unwrap_or_default()
+                },
                 files: changes.into_iter().map(file_edits).collect(),
                 is_subject: place == self.subject,
             })
         });
         edits.collect()
+    }
+
+    /// The subject's diff holds the edits of all that it was made from, so it comes with all of their reasons.
+    fn all_reasons(&self) -> String {
+        let (versions, lineage) = (&self.summary.versions, self.lineage());
+        let mut said: Vec<(&str, &str)> = Vec::new();
+        for version in lineage.into_iter().chain([self.subject]).map(|place| &versions[place]) {
+            let reasons = version.reasons.as_deref().unwrap_or_default();
+            // A plain merge repeats the reasons of its parts.
+            said.retain(|(_, earlier)| !reasons.contains(earlier));
+            said.push((&version.label, reasons));
+        }
+        match said[..] {
+            [(_, only)] => only.into(),
+            _ => said
+                .iter()
+                .map(|(name, reasons)| format!("{name}: {reasons}"))
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        }
     }
 }
 

@@ -1,9 +1,12 @@
-//! A round as a graph: the base on top, and each version below those that it was made from.
+//! A run as a graph: the base on top, and each version below those that it was made from.
 
 use serde::Serialize;
 
-use super::{Block, Source, value};
-use crate::{base::text, history::Verdict};
+use super::{Block, Source};
+use crate::{
+    base::text,
+    history::{Measurement, Verdict},
+};
 
 /// From one node to the next, in pixels.
 const COLUMN: usize = 164;
@@ -32,25 +35,23 @@ struct Node {
 
 impl Source<'_> {
     pub(super) fn graph(&self) -> Vec<Block> {
-        let (versions, repo) = (&self.summary.versions, self.history.repo());
+        let versions = &self.summary.versions;
         if versions.len() < 2 {
             return Vec::new();
         }
         let winner = versions.iter().position(|version| Some(&version.label) == self.summary.winner.as_ref());
-        let descends = |child: usize, parent: usize| {
-            let [child, parent] = [child, parent].map(|place| versions[place].commit);
-            child != parent && repo.is_ancestor(parent, child)
-        };
         let mut nodes: Vec<Node> = Vec::new();
         for (place, version) in versions.iter().enumerate() {
             let mut parents: Vec<usize> = Vec::new();
             for earlier in (1..place).rev() {
-                if descends(place, earlier) && !parents.iter().any(|&nearer| descends(nearer, earlier)) {
+                if self.descends(place, earlier)
+                    && !parents.iter().any(|&nearer| self.descends(nearer, earlier))
+                {
                     parents.insert(0, earlier);
                 }
             }
             parents.extend((place > 0 && parents.is_empty()).then_some(0));
-            let figure = version.train.as_ref().and_then(value);
+            let figure = version.train.as_ref().and_then(Measurement::show_value);
             nodes.push(Node {
                 label: text::line(&version.label, LABEL_CHARS),
                 figure: figure.unwrap_or("not measured".into()),
@@ -68,8 +69,10 @@ impl Source<'_> {
                 ..Node::default()
             });
         }
-        let caption =
-            self.metric().map(|metric| Block::Aside(format!("With {metric} on the training cases.")));
+        let caption = self
+            .conditions
+            .as_ref()
+            .map(|it| Block::Aside(format!("With {} on the training cases.", it.metric_name())));
         [Block::Graph(lay_out(nodes))].into_iter().chain(caption).collect()
     }
 }

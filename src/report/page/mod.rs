@@ -1,4 +1,4 @@
-//! `git harness report`: one round and the branch's history, as sections of blocks that HTML and Markdown both show.
+//! `git harness report`: one run and the branch's history, as sections of blocks that HTML and Markdown both show.
 //!
 //! Figures come from the notes, and cases from the data and the cache. What is absent is named.
 
@@ -8,8 +8,10 @@ mod classes;
 mod destination;
 mod edits;
 mod graph;
+mod models;
 mod render;
 mod replies;
+mod rounds;
 mod scale;
 mod suspects;
 mod versions;
@@ -22,7 +24,11 @@ use replies::Replies;
 use serde::Serialize;
 pub use suspects::{csv, suspects};
 
-use super::{Table, run, thousands};
+use super::{
+    Table,
+    figures::{self, Named},
+    run, thousands,
+};
 use crate::{
     base::{Result, text},
     harness::Harness,
@@ -57,7 +63,7 @@ impl CaseText {
 }
 
 pub struct Options<'a> {
-    /// The version to report on, with its round. Without one, the latest round and its winner.
+    /// The version to report on, with its run. Without one, the latest run and its winner.
     pub label: Option<&'a str>,
     pub executors: &'a [String],
     pub format: Format,
@@ -73,6 +79,16 @@ pub struct Page {
     /// What could not be shown, and how to get it.
     pub missing: Vec<String>,
     sections: Vec<Section>,
+    #[serde(skip)]
+    pub facts: Facts,
+}
+
+/// The page's figures, for programs.
+#[derive(Serialize)]
+pub struct Facts {
+    run: Summary,
+    rounds: Vec<rounds::Round>,
+    models: Vec<models::OnModel>,
 }
 
 #[derive(Serialize)]
@@ -91,6 +107,8 @@ enum Block {
         #[serde(flatten)]
         table: Table,
         numeric: Vec<bool>,
+        /// On a narrow screen, each row is a card.
+        stacks: bool,
     },
     Chart(adopted::Chart),
     Graph(graph::Graph),
@@ -111,17 +129,20 @@ enum Tone {
 
 impl Block {
     fn table(table: Table) -> Self {
-        let numeric = (0..table.header.len()).map(|column| column > 0 && table.is_numeric(column)).collect();
-        Self::Table { table, numeric }
+        Self::laid_out(table, false)
     }
 
-    /// A table with nothing but figures after its first column.
-    fn figures(table: Table) -> Self {
-        Self::Table { numeric: (0..table.header.len()).map(|column| column > 0).collect(), table }
+    fn cards(table: Table) -> Self {
+        Self::laid_out(table, true)
+    }
+
+    fn laid_out(table: Table, stacks: bool) -> Self {
+        let numeric = (0..table.header.len()).map(|column| column > 0 && table.is_numeric(column)).collect();
+        Self::Table { table, numeric, stacks }
     }
 }
 
-/// All that is known of the round. A version is known by its place in the summary; the base's is 0.
+/// All that is known of the run. A version is known by its place in the summary; the base's is 0.
 struct Source<'a> {
     services: &'a Rc<Services>,
     history: History<'a>,
@@ -129,8 +150,10 @@ struct Source<'a> {
     harnesses: Vec<Harness>,
     /// The version that was asked for, or else the winner, or else the newest.
     subject: usize,
-    /// Under which the round was measured.
+    /// Under which the run was measured.
     conditions: Option<Conditions>,
+    /// The cases that its editors learned from: all of them, if it was cross-validated.
+    training: Part,
     replies: Option<Replies>,
 }
 
@@ -140,17 +163,19 @@ impl Page {
         let history = History::new(&services.project);
         let mut log = timeline::log(&history, history.repo().head()?, adopted::MAX_VERSIONS)?;
         log.reverse();
-        let (start, summary, subject) = round(&history, options.label, log.last())?;
+        let (start, summary, subject) = find_run(&history, options.label, log.last())?;
         let harnesses = summary.versions.iter().map(|version| services.project.harness_at(version.commit));
         let harnesses = harnesses.collect::<Result<Vec<_>>>()?;
         let probes =
             summary.versions.iter().rev().flat_map(|version| version.train.iter().chain(&version.holdout));
         let conditions = probes.map(|probe| probe.conditions.clone()).next();
-        let mut source = Source { services, history, summary, harnesses, subject, conditions, replies: None };
+        let training = summary.versions[subject].train.as_ref().map_or(Part::Train, |probe| probe.split);
+        let mut source =
+            Source { services, history, summary, harnesses, subject, conditions, training, replies: None };
 
         let mut missing = source.missing_records(start.as_ref())?;
         let mut found = Suspects::default();
-        match Bench::new(services) {
+        match Bench::of(services, &start.map(|run| run.start.executors).unwrap_or_default()) {
             Err(error) => {
                 missing.push(format!("Cases, confusion tables and suspect labels are left out: {error}"))
             }
@@ -159,8 +184,8 @@ impl Page {
                     Ok(suspects) => found = suspects,
                     Err(error) => missing.push(format!("Suspect labels are left out: {error}.")),
                 }
-                source.replies =
-                    Some(Replies::recall(bench, &source.harnesses, source.summary.holdout.as_ref()).await);
+                let test = source.summary.holdout.as_ref();
+                source.replies = Some(Replies::recall(bench, &source.harnesses, training, test).await);
                 missing.extend(source.missing_replies());
             }
         }
@@ -171,15 +196,19 @@ impl Page {
             missing.push(format!("A record in the note on {} is damaged, and is left out.", commit.short()));
         }
 
+        let (rounds, (models, on_models)) = (source.rounds(), source.models(options.executors)?);
         let sections = [
-            ("Adopted versions", adopted::blocks(&log)),
-            ("The round", source.graph()),
+            ("Search", source.course(&rounds).into_iter().chain(source.gains()).collect()),
+            ("Lineage", source.graph()),
+            ("Models", on_models),
+            ("Fields and checks", source.by_side(figures::parts, "The share of cases that has each field right, and each check's mean score.")),
+            ("Skills", source.by_side(figures::skills, "Precision: how often a skill that loaded was wanted. Recall: how often a wanted skill loaded.")),
             ("Versions", source.versions()),
-            ("Models", source.models(options.executors)?),
             ("Edits", source.edits()),
             ("Classes", source.classes()),
             ("Cases", source.cases(options.format, options.text)),
             ("Suspect labels", suspects::blocks(&found, options.format, options.text)),
+            ("Adopted versions", adopted::blocks(&log)),
             ("Cost", source.cost()),
         ];
         let sections = sections.into_iter().filter(|(_, blocks)| !blocks.is_empty());
@@ -190,12 +219,13 @@ impl Page {
             tiles: source.tiles(),
             missing,
             sections: sections.map(|(title, blocks)| Section { title, blocks }).collect(),
+            facts: Facts { run: source.summary, rounds, models },
         })
     }
 }
 
 /// The run to show, and its subject. Without a run, a version stands beside the one before it.
-fn round(
+fn find_run(
     history: &History,
     label: Option<&str>,
     newest: Option<&Logged>,
@@ -251,31 +281,73 @@ impl Source<'_> {
         if part == Part::Holdout { version.holdout.as_ref() } else { version.train.as_ref() }
     }
 
-    fn metric(&self) -> Option<String> {
-        let conditions = self.conditions.as_ref()?;
-        Some(if conditions.preference { "judge's preference" } else { conditions.metric.name() }.into())
+    fn descends(&self, child: usize, parent: usize) -> bool {
+        let [child, parent] = [child, parent].map(|place| self.summary.versions[place].commit);
+        child != parent && self.history.repo().is_ancestor(parent, child)
+    }
+
+    /// The subject's ancestors among the candidates, oldest first.
+    fn lineage(&self) -> Vec<usize> {
+        (1..self.subject).filter(|&place| self.descends(self.subject, place)).collect()
+    }
+
+    /// Whose figures a probe on a version's commit holds.
+    fn name(&self, place: usize, probe: &Measurement) -> String {
+        let is_pooled = probe.folds.is_some() && place > 0;
+        if is_pooled { run::FOLDS_BEST } else { &self.summary.versions[place].label }.into()
+    }
+
+    fn heading(&self, probe: &Measurement) -> &'static str {
+        match probe.split {
+            Part::Holdout if probe.folds.is_some() => "Cross-validated cases",
+            Part::Holdout => "Held-out cases",
+            _ if probe.trial != 0 => "Training cases, run afresh",
+            split if split == self.training => "Training cases",
+            Part::All => "All cases",
+            Part::Train => "Training side of the split",
+        }
+    }
+
+    /// The base and the subject on one side of the split, or none unless both were measured there.
+    fn side(&self, part: Part) -> Vec<Named<'_>> {
+        let named = |place| {
+            let probe = self.noted(place, part)?;
+            let is_elsewhere =
+                self.conditions.as_ref().is_some_and(|run| run.model != probe.conditions.model);
+            let model = if is_elsewhere { format!(" on {}", probe.conditions.model) } else { String::new() };
+            Some((self.name(place, probe) + &model, probe))
+        };
+        self.compared().map(named).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    /// One table for each side of the split that has such figures.
+    fn by_side(&self, table: fn(&[Named]) -> Option<Table>, legend: &str) -> Vec<Block> {
+        let sides = [Part::Holdout, Part::Train].map(|part| self.side(part));
+        let shown = sides.iter().filter_map(|side| {
+            let table = Block::table(table(side)?);
+            Some([Block::Heading(self.heading(side[0].1).into()), table])
+        });
+        let mut blocks: Vec<Block> = shown.flatten().collect();
+        blocks.extend((!blocks.is_empty()).then(|| Block::Aside(legend.into())));
+        blocks
     }
 
     fn title(&self) -> String {
-        let version = || format!("Version {}", self.summary.versions[self.subject].label);
-        self.summary.round.map_or_else(version, |round| format!("Round {round}"))
+        run::title(&self.summary)
+            .unwrap_or_else(|| format!("Version {}", self.summary.versions[self.subject].label))
     }
 
+    /// The verdict comes first.
     fn lead(&self) -> Vec<String> {
-        let summary = &self.summary;
-        let mut outcome: Vec<_> =
-            run::verdict(summary).into_iter().chain(summary.holdout.as_ref().map(run::comparison)).collect();
-        outcome.extend(
-            (summary.round.is_some() && summary.verdict.is_none())
-                .then(|| "This round has no verdict yet.".into()),
-        );
-        outcome.extend(
-            self.conditions.as_ref().map(|conditions| format!("Measured with {}.", conditions.model)),
-        );
-        let waits =
-            summary.round.is_some() && !matches!(summary.verdict, Some(Verdict::Adopted | Verdict::Kept));
+        let (summary, is_run) = (&self.summary, self.summary.round.is_some());
+        let verdict = run::verdict(summary).or(is_run.then(|| "This run has no verdict yet.".into()));
+        let model = self.conditions.as_ref().filter(|_| summary.parity.is_none());
+        let model = model.map(|conditions| format!("Measured with {}.", conditions.model));
+        let proof: Vec<_> = summary.holdout.iter().map(run::comparison).chain(model).collect();
+        let proof = (!proof.is_empty()).then(|| proof.join(" ").replace('\n', " "));
+        let waits = is_run && !matches!(summary.verdict, Some(Verdict::Adopted | Verdict::Kept));
         let next = waits.then(|| format!("Next: {}", run::next_step(summary)));
-        (!outcome.is_empty()).then(|| outcome.join(" ")).into_iter().chain(next).collect()
+        [verdict, proof, next].into_iter().flatten().collect()
     }
 
     fn missing_records(&self, start: Option<&RunState>) -> Result<Vec<String>> {
@@ -300,7 +372,8 @@ impl Source<'_> {
         let (mut noted, mut held) = (0, 0);
         for place in 0..self.harnesses.len() {
             for part in [Part::Train, Part::Holdout] {
-                let scored = self.noted(place, part).map_or(0, |probe| probe.scored);
+                let noted_here = self.noted(place, part).filter(|probe| Replies::can_hold(part, probe));
+                let scored = noted_here.map_or(0, |probe| probe.scored);
                 noted += scored;
                 held += scored.min(replies.probe(place, part).outcomes.len());
             }
@@ -308,21 +381,16 @@ impl Source<'_> {
         let changed =
             [("data has", then.data != now.data), ("executor or the scorer has", then.setup != now.setup)];
         let changed = changed.into_iter().filter(|&(_, differs)| differs).map(|(what, _)| {
-            format!("The {what} changed since this round. Cases and confusion tables are by today's settings; all other figures are as noted then.")
+            format!("The {what} changed since this run. Cases and confusion tables are by today's settings; all other figures are as noted then.")
         });
         let lacking = (held < noted).then(|| {
             format!(
-                "The cache holds {} of the {} that this round scored, so cases, confusion tables and suspect labels are \
-                 missing or incomplete. `git harness probe LABEL` asks again.",
+                "The cache holds {} of the {} that this run scored, so cases, confusion tables and suspect labels are \
+                 missing or incomplete. `git harness probe VERSION` asks again.",
                 thousands(held),
                 text::count(noted, "answer"),
             )
         });
         changed.chain(lacking).collect()
     }
-}
-
-/// A probe's objective, marked if it is an estimate.
-fn value(probe: &Measurement) -> Option<String> {
-    Some(format!("{}{}", if probe.partial { "~" } else { "" }, probe.conditions.metric.show(probe.value()?)))
 }

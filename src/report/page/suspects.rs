@@ -23,7 +23,7 @@ pub struct SuspectList {
 pub async fn suspects(bench: &Bench) -> Result<Suspects> {
     probe::suspects::find(bench).await.map_err(|error| match error.kind {
         Kind::Stopped => Error::input("the cache lacks some of the scorer's grades")
-            .hint("`git harness probe LABEL` grades a version again"),
+            .hint("`git harness probe VERSION` grades a version again"),
         _ => error,
     })
 }
@@ -35,11 +35,11 @@ pub fn blocks(found: &Suspects, format: Format, shown: CaseText) -> Vec<Block> {
     let cut = (found.suspects.len() > MAX_ROWS && shown != CaseText::None)
         .then(|| format!(" The first {MAX_ROWS} are here."));
     let lead = format!(
-        "{} may be wrong: every version that was run on the case, of {}, gave the same other answer. \
+        "{} may be wrong: of {}, all that were run on the case gave the same other answer. \
          Training cases only.{} \
          `git harness report --csv` writes them out for someone to check.",
         text::count(found.suspects.len(), "label"),
-        found.versions,
+        text::count(found.versions, "version"),
         cut.unwrap_or_default(),
     );
     let rows = found.suspects.iter().take(MAX_ROWS).map(|suspect| {

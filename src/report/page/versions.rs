@@ -1,14 +1,11 @@
-//! A round's versions side by side: figures, intervals, models and costs. All of it comes from the notes.
+//! A run's versions side by side: figures, intervals and costs. All of it comes from the notes.
 
 use serde::Serialize;
 
-use super::{Block, Source, Tone, scale::Scale, value};
+use super::{Block, Source, Tone, scale::Scale};
 use crate::{
-    base::Result,
-    executor::Executor,
-    history::{Conditions, Measurement, Part},
-    probe::Bench,
-    report::{Table, run, thousands},
+    history::Part,
+    report::{Table, figures, run, thousands},
     score::{Comparison, Metric},
 };
 
@@ -30,6 +27,7 @@ pub struct Gains {
 #[derive(Serialize)]
 struct Gain {
     name: String,
+    is_proof: bool,
     gain: String,
     interval: String,
     /// The interval's start, the gain and the interval's end, on the axis.
@@ -39,17 +37,13 @@ struct Gain {
 }
 
 fn interval(metric: Metric, comparison: &Comparison) -> String {
-    format!("{} to {}", run::gain(metric, comparison.low), run::gain(metric, comparison.high))
+    format!("{} to {}", figures::gain(metric, comparison.low), figures::gain(metric, comparison.high))
 }
 
 impl Source<'_> {
     pub(super) fn tiles(&self) -> Vec<Tile> {
         let Some(look) = &self.summary.holdout else { return Vec::new() };
         let (metric, comparison) = (look.conditions.metric, &look.comparison);
-        let mark = if look.course.unused > 0 { "~" } else { "" };
-        let show = |value: Option<f64>| {
-            value.map_or("unknown".into(), |value| format!("{mark}{}", metric.show(value)))
-        };
         let tile = |name: &str, figure, detail| Tile { name: name.into(), figure, detail };
         let size = |label: &str| {
             let version = self.summary.versions.iter().find(|version| version.label == label)?;
@@ -57,14 +51,10 @@ impl Source<'_> {
         };
         let sizes = size("base").zip(size(&look.label));
         let tiles = [
+            tile(look.conditions.metric_name(), run::before_and_after(look), format!("on {}", look.cases())),
             tile(
-                &self.metric().unwrap_or_default(),
-                format!("{} → {}", show(comparison.base), show(comparison.new)),
-                format!("on {}", look.cases()),
-            ),
-            tile(
-                "gain",
-                run::gain(metric, comparison.gain),
+                if look.parity.is_some() { "change" } else { "gain" },
+                figures::gain(metric, comparison.gain),
                 format!("90%: {}", interval(metric, comparison)),
             ),
             tile(
@@ -75,40 +65,56 @@ impl Source<'_> {
         ];
         let size =
             sizes.map(|(old, new)| tile("size", format!("{old} → {new}"), "characters always on".into()));
-        tiles.into_iter().chain(size).collect()
+        let saving = look.parity.as_ref().map(|parity| {
+            let [before, after] = [parity.usd_before, parity.usd_after].map(figures::money);
+            tile(
+                "per 1,000 cases",
+                format!("{before} → {after}"),
+                format!("{} → {}", parity.with, look.conditions.model),
+            )
+        });
+        tiles.into_iter().chain(saving.or(size)).collect()
     }
 
     pub(super) fn versions(&self) -> Vec<Block> {
-        let Some(conditions) = &self.conditions else { return Vec::new() };
-        let mut blocks = vec![Block::table(run::versions(&self.summary))];
-        blocks.extend(run::parts_of_run(&self.summary).map(Block::table));
-        blocks.extend(run::remarks(&self.summary).into_iter().map(Block::Aside));
-        if let Some(gains) = self.gains(conditions.metric) {
-            blocks.push(Block::Heading("Gain over the base, with its 90% interval".into()));
-            blocks.push(Block::Gains(gains));
-            blocks.push(Block::Aside(
-                "The editors saw the training cases, and the winner was chosen on them. Only a held-out gain is proof."
-                    .into(),
-            ));
-        }
-        blocks
+        let table = self.conditions.as_ref().map(|_| Block::table(run::versions(&self.summary)));
+        table.into_iter().chain(run::remarks(&self.summary).into_iter().map(Block::Aside)).collect()
     }
 
-    fn gains(&self, metric: Metric) -> Option<Gains> {
+    pub(super) fn gains(&self) -> Vec<Block> {
+        let Some(gains) = self.conditions.as_ref().and_then(|it| self.intervals(it.metric)) else {
+            return Vec::new();
+        };
+        let caution = match self.training {
+            Part::All => {
+                "The editors saw every case, and the winner was chosen on them. Only a cross-validated gain is proof."
+            }
+            _ => {
+                "The editors saw the training cases, and the winner was chosen on them. Only a held-out gain is proof."
+            }
+        };
+        let heading = Block::Heading("Gain over the base, with its 90% interval".into());
+        vec![heading, Block::Gains(gains), Block::Aside(caution.into())]
+    }
+
+    fn intervals(&self, metric: Metric) -> Option<Gains> {
         let train = self.summary.versions.iter().filter_map(|version| {
             let probe = version.train.as_ref()?;
-            Some((version.label.clone(), probe.against_base.as_ref()?, probe.partial))
+            Some((version.label.clone(), probe.against_base.as_ref()?, probe.mark(), false))
         });
-        let look = self.summary.holdout.iter().filter(|look| !look.fitted);
+        // A test for parity is against another model, not against the base on this one.
+        let look = self.summary.holdout.iter().filter(|look| !look.fitted && look.parity.is_none());
         let held_out = look.map(|look| {
-            (format!("{}, {}", look.label, Part::Holdout.side(look.folds.is_some())), &look.comparison, false)
+            let name = look.folds.map_or(format!("{}, held out", look.label), |_| "cross-validated".into());
+            (name, &look.comparison, "", true)
         });
         let ends = |comparison: &Comparison| Some([comparison.low?, comparison.gain?, comparison.high?]);
         let compared: Vec<_> = train.chain(held_out).filter_map(|row| Some((ends(row.1)?, row))).collect();
         let scale = Scale::over(compared.iter().flat_map(|(ends, _)| *ends).chain([0.0]));
-        let rows = compared.into_iter().map(|(ends, (name, comparison, is_partial))| Gain {
+        let rows = compared.into_iter().map(|(ends, (name, comparison, mark, is_proof))| Gain {
+            is_proof,
             name,
-            gain: format!("{}{}", if is_partial { "~" } else { "" }, run::gain(metric, comparison.gain)),
+            gain: format!("{mark}{}", figures::gain(metric, comparison.gain)),
             interval: interval(metric, comparison),
             places: ends.map(|end| scale.place(end)),
             tone: match ends {
@@ -122,71 +128,8 @@ impl Source<'_> {
             .filter(|gains| !gains.rows.is_empty())
     }
 
-    /// Harness by model. Without `names`, for every executor of a config that has several.
-    pub(super) fn models(&self, names: &[String]) -> Result<Vec<Block>> {
-        let config = &self.history.project.config;
-        let mut names = names.to_vec();
-        if names.is_empty() && !config.executors.is_empty() {
-            names.extend((!config.executors.contains_key("default")).then(|| "default".into()));
-            names.extend(config.executors.keys().cloned());
-        }
-        let columns = names.iter().map(|name| self.column(name)).collect::<Result<Vec<_>>>()?;
-        let Some(metric) = self.metric().filter(|_| !names.is_empty()) else { return Ok(Vec::new()) };
-        let titles = names.iter().zip(&columns).map(|(name, (model, _))| format!("{name} ({model})"));
-        let mut table = Table::new([metric].into_iter().chain(titles));
-        let (notes, mut shown, mut has_gap) = (self.history.notes()?, Vec::new(), false);
-        for (part, suffix) in [(Part::Train, ""), (Part::Holdout, ", held out"), (Part::All, ", all cases")] {
-            for (version, harness) in self.summary.versions.iter().zip(&self.harnesses) {
-                let probe = |(_, like): &(String, Option<Conditions>)| {
-                    notes.measurement(harness.digest, part, Some(like.as_ref()?))
-                };
-                let probes: Vec<Option<Measurement>> = columns.iter().map(probe).collect();
-                if part == Part::Train || probes.iter().any(Option::is_some) {
-                    let cells =
-                        probes.iter().map(|probe| probe.as_ref().and_then(value).unwrap_or("-".into()));
-                    table.row([format!("{}{suffix}", version.label)].into_iter().chain(cells));
-                    has_gap |= probes.iter().any(Option::is_none);
-                    shown.extend(probes.into_iter().flatten());
-                }
-            }
-        }
-        let versions = format!(
-            "{} {}",
-            self.summary.versions[0].commit.short(),
-            self.summary.versions[self.subject].label
-        );
-        let versions = if self.subject == 0 { self.summary.versions[0].commit.short() } else { versions };
-        let gap = has_gap.then(|| {
-            format!("A dash is not measured on this round's data. `git harness probe {versions} --executor {}` measures.", names.join(","))
-        });
-        let remarks = run::caveats(shown.iter()).into_iter().chain(gap).map(Block::Aside);
-        Ok([Block::figures(table)].into_iter().chain(remarks).collect())
-    }
-
-    /// An executor's model, and the conditions under which it was probed on this round's data.
-    fn column(&self, name: &str) -> Result<(String, Option<Conditions>)> {
-        let runner = self.history.project.config.executor_named(name)?;
-        let round = self.conditions.as_ref();
-        if let Some(replies) =
-            self.replies.as_ref().filter(|replies| Some(&replies.bench.conditions()) == round)
-        {
-            let bench = Bench::with(self.services, replies.bench.cases.clone(), runner)?;
-            return Ok((bench.executor.name(), Some(bench.conditions())));
-        }
-        // Without the data and settings of that time, only the model's name ties a note to an executor.
-        let model = Executor::new(self.services, runner)?.name();
-        let fits = |noted: &Conditions| {
-            noted.model == model
-                && round.is_some_and(|round| (round.data, round.metric) == (noted.data, noted.metric))
-        };
-        let noted =
-            self.history.notes()?.all::<Measurement>().map(|noted| noted.record.conditions).rfind(fits);
-        let conditions = round.filter(|round| fits(round)).cloned().or(noted);
-        Ok((model, conditions))
-    }
-
     pub(super) fn cost(&self) -> Vec<Block> {
-        let known = |tokens: Option<u64>| tokens.map_or("unknown".into(), thousands);
+        let known = |tokens: Option<u64>| figures::known(tokens.map(thousands));
         let mut by_role =
             Table::new(["role", "calls", "input tokens", "of them cached", "output tokens", "cost"]);
         for (account, spent) in &self.summary.spent {
@@ -198,24 +141,22 @@ impl Source<'_> {
                 input,
                 cached,
                 output,
-                run::money(usage.usd),
+                figures::money(usage.usd),
             ]);
         }
-        let metrics = [Metric::Tokens, Metric::Seconds, Metric::Usd];
-        let mut per_case = Table::new(["per case"].into_iter().chain(metrics.map(Metric::name)));
-        for version in &self.summary.versions {
-            let Some(probe) = &version.train else { continue };
-            let show = |metric: Metric| {
-                probe.figures.get(metric).map_or("unknown".into(), |value| metric.show(value))
-            };
-            per_case.row([version.label.clone()].into_iter().chain(metrics.map(show)));
+        let mut per_case = Table::new(["version", "tokens a case", "seconds a case", "per 1,000 cases"]);
+        for place in self.compared() {
+            let Some(probe) = self.noted(place, Part::Train) else { continue };
+            let [tokens, seconds] = [Metric::Tokens, Metric::Seconds]
+                .map(|metric| figures::known(probe.figures.get(metric).map(|value| metric.show(value))));
+            per_case.row([self.name(place, probe), tokens, seconds, figures::per_thousand(probe)]);
         }
         let mut blocks = Vec::new();
         if !by_role.rows.is_empty() {
-            let scope = "Spent by all of the round's commands. Replies from the cache are not in it.";
-            blocks.extend([Block::figures(by_role), Block::Aside(scope.into())]);
+            let scope = "Spent by all of the run's commands. Replies from the cache are not in it.";
+            blocks.extend([Block::cards(by_role), Block::Aside(scope.into())]);
         }
-        blocks.extend((!per_case.rows.is_empty()).then(|| Block::figures(per_case)));
+        blocks.extend((!per_case.rows.is_empty()).then(|| Block::table(per_case)));
         blocks
     }
 }

@@ -145,17 +145,22 @@ pub fn infer(draft: &mut Draft, given: &Given, prompts: &mut Vec<String>) -> Res
     Ok(agent)
 }
 
-pub fn tasks(draft: &mut Draft, given: &Given) {
+pub fn tasks(draft: &mut Draft, given: &Given) -> Result<()> {
     // A tasks/ folder that holds no task is the project's own code. As data it would be hidden from the agent.
     let is_free = |folder: &&str| {
         let mut files = WalkDir::new(draft.root.join(folder)).min_depth(1).into_iter().flatten().peekable();
         files.peek().is_none() || files.any(|file| file.file_name() == INSTRUCTION)
     };
-    match &given.tasks {
-        Some(folder) => draft.set("data", "tasks", draft.relative(folder), ""),
-        None => {
-            let folder = Some("tasks/").filter(is_free).unwrap_or("harness-tasks/");
-            draft.set("data", "tasks", folder, "one folder per task; `git harness tasks mine` makes them");
-        }
+    let (folder, why) = match &given.tasks {
+        Some(folder) => (draft.relative(folder), ""),
+        None => (Some("tasks/").filter(is_free).unwrap_or("harness-tasks/").into(), "one folder per task"),
+    };
+    draft.set("data", "tasks", folder.as_str(), why);
+    let mut files = WalkDir::new(draft.root.join(folder)).into_iter().flatten();
+    if !files.any(|file| file.file_name() == INSTRUCTION) {
+        let tree = Tree::read(&draft.root, None)?;
+        let import = |skill| format!("tasks import {}", shlex::try_quote(skill).unwrap_or_default());
+        draft.first_command = Some(tree.skill_with_evals().map_or("tasks mine".into(), import));
     }
+    Ok(())
 }

@@ -58,6 +58,10 @@ impl Tree {
         manifest.map(String::as_str).or(self.has_skills().then_some("skills/"))
     }
 
+    pub fn skill_with_evals(&self) -> Option<&str> {
+        self.paths.iter().find_map(|path| path.strip_suffix("/evals/evals.json"))
+    }
+
     fn has_skills(&self) -> bool {
         self.below("skills").any(|path| path.ends_with("/SKILL.md"))
     }

@@ -198,6 +198,6 @@ fn remedy(failure: Failure, reply: &str, case: &Case) -> String {
         Failure::CutOff => "raise the output limit under [executor] params".into(),
         Failure::TooLong => "use a model with a longer context".into(),
         Failure::Timeout => "raise [executor] timeout".into(),
-        _ => "if [score] is right, this is the harness's fault, and a round can mend it".into(),
+        _ => "if [score] is right, this is the harness's fault, and a run can mend it".into(),
     }
 }

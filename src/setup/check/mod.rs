@@ -1,4 +1,4 @@
-//! All that can be known before a round is paid for, with the fix for each problem.
+//! All that can be known before a run is paid for, with the fix for each problem.
 
 mod calls;
 mod reach;
@@ -43,7 +43,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reach: Vec<agent::reach::Reach>,
     pub violations: Vec<Violation>,
-    /// What would stop a round.
+    /// What would stop a run.
     pub problems: Vec<Problem>,
     pub warnings: Vec<Problem>,
     /// How the command should end.
@@ -190,7 +190,7 @@ impl Report {
         }
         if committed != *files {
             self.warn(
-                "the harness has uncommitted changes, and a round starts from the last commit",
+                "the harness has uncommitted changes, and a run starts from the last commit",
                 "commit them",
             );
         }
@@ -261,7 +261,7 @@ impl Report {
                 self.warn(
                     format!(
                         "{} {what} ({}{more})",
-                        text::count(places.count, "record"),
+                        text::count(places.count, "row"),
                         places.first.join(", ")
                     ),
                     fix,
@@ -331,7 +331,7 @@ impl Report {
                     text::count(power.units, "case"),
                     power.fewest_changes
                 ),
-                "add cases; until then `git harness adopt LABEL` takes a winner as unproven",
+                "add cases; until then `git harness adopt VERSION` takes a winner as unproven",
             );
         }
         if let Some(remark) = partition.remark().filter(|_| power.folds.is_none()) {

@@ -110,7 +110,8 @@ pub fn mends_a_description(agent: &Agent) {
     assert_eq!(agent.json(&["probe"])["skills"], skills(0.5, 1.0 / 3.0));
     // A CLI may have sent its next request before it was stopped.
     assert!(agent.mock.requests().len() <= if agent.name == "builtin" { 6 } else { 12 });
-    agent.harness(&["run"]).exits(0);
+    agent.harness(&["run"]).exits(0).says("33.33 → 100.00");
+    agent.harness(&["report"]).exits(0).says("| totals | 6 | 50.00 → 100.00 | 33.33 → 100.00 |");
     assert_eq!(agent.json(&["probe"])["skills"], skills(1.0, 1.0));
 }
 
