@@ -11,6 +11,7 @@ use super::{
     mcp::Server,
 };
 use crate::{
+    base::file_name,
     config::AgentName,
     harness::{Component, Layout},
     record::{Call, File, Files, Trajectory, names},
@@ -112,7 +113,7 @@ impl Kit {
     }
 
     /// Where the plugin of the file at `path` lies in the working `folder`.
-    pub fn plugin_root(&self, path: &str, folder: &Path) -> Option<String> {
+    fn plugin_root(&self, path: &str, folder: &Path) -> Option<String> {
         let root = folder.join(&self.plugin_of(path)?.root);
         Some(root.to_string_lossy().trim_end_matches('/').into())
     }
@@ -187,7 +188,7 @@ impl Kit {
             let documents = self.skills.iter().filter(loaded).chain(self.subagents.iter().filter(started));
             used.extend(documents.filter(|_| !call.failed).map(|document| document.path.clone()));
             let ran = |script: &&String| {
-                let name = script.rsplit('/').next().unwrap_or_default();
+                let name = file_name(script);
                 shell_command(call).is_some_and(|command| names(command, name))
                     || (script.starts_with(".opencode/tool") && name.split('.').next() == Some(&call.name))
             };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Kit, document::Document};
-use crate::base::front_matter;
+use crate::base::{front_matter, regex};
 
 /// Agents shorten a long description in their list.
 const DESCRIPTION_START: usize = 40;
@@ -108,8 +108,7 @@ impl FirstRequest {
 
     fn of_text(&self, text: &str) -> (How, String) {
         // Claude Code sends neither comments nor front matter.
-        static COMMENT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("(?s)<!--.*?-->").expect("a valid pattern"));
+        static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex("(?s)<!--.*?-->"));
         let (fields, body): (Value, _) = front_matter::split(text).unwrap_or((Value::Null, text));
         let lines = COMMENT.split(body).flat_map(str::lines).map(squeezed).filter(|line| !line.is_empty());
         let (sent, lost): (Vec<_>, Vec<_>) = lines.partition(|line| self.text.contains(line));

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Analysis, Cause, EXAMPLES, Example, Trace, excerpts, safe_line};
 use crate::{
-    base::{Result, secrets, text},
+    base::{Result, regex, secrets, text},
     editor::{self, Answer, Edit, Editor, Job},
     harness::Component,
     record::{Files, Role},
@@ -100,9 +100,7 @@ impl Claim {
 
     /// The numbers in handles such as `T12:4,5` or `F3`, each with its steps.
     fn members(&self) -> Vec<(usize, Vec<usize>)> {
-        static HANDLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)\b[TF]([0-9]+)((?: *[:,] *[0-9]+)*)").expect("the pattern is valid")
-        });
+        static HANDLE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b[TF]([0-9]+)((?: *[:,] *[0-9]+)*)"));
         let member = |found: regex::Captures| {
             let steps = found[2].split([':', ',']).filter_map(|step| step.trim().parse().ok());
             Some((found[1].parse().ok()?, steps.collect()))

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::Tag;
 use crate::{
-    base::text,
+    base::{regex, text},
     record::{Source, Step, Trajectory},
 };
 
@@ -113,7 +113,7 @@ fn objects(message: &str) -> bool {
             r"\bwhy (did|didn't|would) you\b|\bwe (don't|never|always) \w+|\bstill (fails|failing|broken|wrong|doesn't)\b",
             r"\A(不对|不是|不要|别|错了)|你(忘了|没有|搞错)|我(说过|说的是|让你)",
         ];
-        Regex::new(&forms.join("|")).expect("the patterns are valid")
+        regex(&forms.join("|"))
     });
     // Further in, such words are likely part of what was pasted.
     let start: String = message.chars().take(300).collect();

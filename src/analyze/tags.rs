@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Cause, Trace, corrections};
 use crate::{
+    base::regex,
     harness::Component,
     record::{Call, Digest, Failure, Role},
 };
@@ -129,10 +130,6 @@ pub(super) fn find(trace: &Trace) -> BTreeMap<Tag, Vec<usize>> {
     tags
 }
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
-
 fn start(text: &str) -> &[u8] {
     &text.as_bytes()[..text.len().min(ERROR_WITHIN_BYTES)]
 }
@@ -140,7 +137,7 @@ fn start(text: &str) -> &[u8] {
 /// ATIF has no field for a failed call, so the result's wording counts too.
 fn error_of(call: &Call) -> Option<&str> {
     static ERROR: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
+        regex(concat!(
             r"(?i-u)\A\s*(<tool_use_error>|\w*(error|exception)\b|fatal:|traceback|failed to |invalid )",
             r"|exit(ed with)? (code|status):? [1-9]|: (command not found|no such file or directory|permission denied)",
         ))
@@ -152,13 +149,13 @@ fn error_of(call: &Call) -> Option<&str> {
 
 /// Times, ports, line numbers and ids differ between repeats of one error.
 fn kind_of(error: &str) -> Digest {
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\b[0-9a-f]{6,}\b|[0-9]+"));
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)\b[0-9a-f]{6,}\b|[0-9]+"));
     Digest::of([NUMBER.replace_all(error, "").as_bytes()])
 }
 
 fn has_invalid_arguments(call: &Call, error: Option<&str>) -> bool {
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
+        regex(concat!(
             r"(?i-u)InputValidationError|invalid (tool |function )?(arguments|input|parameters)|validation errors? for",
             r"|failed to parse (function |tool )?arguments|arguments are not|(unknown|no such|not a valid) tool",
             r"|missing (a )?required (argument|parameter|field)",
@@ -181,7 +178,7 @@ enum Act {
 }
 
 fn acts(call: &Call) -> Vec<Act> {
-    static PATCHED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\*\*\* (?:Update|Add) File: (.+)$"));
+    static PATCHED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\*\*\* (?:Update|Add) File: (.+)$"));
     let name = call.name.to_ascii_lowercase();
     let named = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let argument =
@@ -212,14 +209,14 @@ fn acts(call: &Call) -> Vec<Act> {
 }
 
 fn shell_acts(script: &str) -> Vec<Act> {
-    static HEREDOC: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<<-?\s*['"]?([A-Za-z_]+)"#));
+    static HEREDOC: LazyLock<Regex> = LazyLock::new(|| regex(r#"<<-?\s*['"]?([A-Za-z_]+)"#));
     static WRITE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
+        regex(
             r"^(?:(?:cat|echo|printf)\b.*[^-=2]>>? *|.*\btee (?:-a )?|sed .*-i.* )([\w./~-]+)(?: *<<.*| *> */dev/null)?$",
         )
     });
     // Codex reports a command inside the shell that ran it.
-    static WRAPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)\A\S*sh -l?c ['"](.*)['"]\z"#));
+    static WRAPPED: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?s)\A\S*sh -l?c ['"](.*)['"]\z"#));
     let script = WRAPPED.captures(script).map_or(script, |found| found.extract::<1>().1[0]);
     let mut acts = Vec::new();
     let mut lines = script.lines();

@@ -8,6 +8,8 @@ use std::{
 
 use regex::Regex;
 
+use super::regex;
+
 pub const MARK: &str = "[key removed]";
 
 /// Shorter values are placeholders such as `dummy` or `ollama`, and also ordinary words.
@@ -29,7 +31,7 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     let private_key = r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\n){40,}";
     // In JSON a key may follow an escaped line end, which hides the word boundary.
     let pattern = format!(r"(?-u)(?:\b|\\[nrt])({})|({private_key})", shapes.join("|"));
-    Regex::new(&pattern).expect("the pattern is valid")
+    regex(&pattern)
 });
 
 /// Whatever stands in these places is a credential, though in a harness it may be only an example.
@@ -39,7 +41,7 @@ static PLACES: LazyLock<Regex> = LazyLock::new(|| {
         r"[?&](?:api[-_]?key|key|(?:access_)?token|sig)=([\w%.~+/-]{16,})",
         r#"authorization\\?['"]?: b?\\?['"]?(?:basic|bearer) ([\w.~+/=-]{12,})"#,
     ];
-    Regex::new(&format!("(?i){}", places.join("|").replace(r"\w", "0-9a-z_"))).expect("the pattern is valid")
+    regex(&format!("(?i){}", places.join("|").replace(r"\w", "0-9a-z_")))
 });
 
 static VALUES: LazyLock<Mutex<Vec<String>>> = LazyLock::new(|| {

@@ -99,6 +99,11 @@ pub fn line(text: &str, limit: usize) -> String {
     }
 }
 
+/// The number of the line that holds this byte, from 1.
+pub fn line_at(text: &str, byte: usize) -> usize {
+    1 + text.as_bytes()[..byte].iter().filter(|&&byte| byte == b'\n').count()
+}
+
 /// A Markdown code block that `text` cannot close.
 pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

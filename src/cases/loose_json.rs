@@ -6,10 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::base::regex;
+
 /// A string, a comment, a bare word or any other character, after white space.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)\A\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”|(?://|#)[^\n]*|/\*.*?\*/|[^\s\[\]{},:，："'/]+|.)"#)
-        .expect("it is valid")
+    regex(
+        r#"(?s)\A\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”|(?://|#)[^\n]*|/\*.*?\*/|[^\s\[\]{},:，："'/]+|.)"#,
+    )
 });
 
 /// Why no value starts at a bracket.

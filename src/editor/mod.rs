@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::{Error, Result, secrets, template, text},
     config::{AgentName, FILE_NAME, OWN_FOLDER},
-    harness::{Component, Project, diff, without_evals},
+    harness::{Project, diff, without_evals},
     process::Scratch,
     record::{Digest, File, Files, Role},
     services::Services,
@@ -103,8 +103,7 @@ impl Editor {
     /// Other line ends would make every line of a prompt an edit. In code they may be the very fix.
     fn saved_like(&self, before: &Files, mut after: Files) -> Files {
         for (path, old) in before.iter() {
-            let is_prose = self.services.project.layout.component(path).is_some_and(Component::is_always_on)
-                || path.ends_with(".md");
+            let is_prose = self.services.project.layout.is_always_on(path) || path.ends_with(".md");
             if let Some(new) = after.get(path).filter(|new| is_prose && *new != old)
                 && let Some((old, text)) = old.as_str().zip(new.as_str())
             {

@@ -83,10 +83,7 @@ impl ModelExecutor {
 
     pub async fn run(&self, harness: &Harness, case: &Case, trial: u32) -> Result<Ran<Attempt>> {
         let files = try_join_all(case.files().iter().map(Attachment::upload)).await?;
-        Ok(match self.model.ask(&self.request(harness, case, files)?, &trial.to_string()).await? {
-            Ran::Done(reply) => Ran::Done(attempt(reply)),
-            Ran::Unavailable(reason) => Ran::Unavailable(reason),
-        })
+        Ok(self.model.ask(&self.request(harness, case, files)?, &trial.to_string()).await?.map(attempt))
     }
 
     /// The request without the content of its files.

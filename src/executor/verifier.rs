@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::workspace::copy;
 use crate::{
-    base::{AtPath, Result, secrets, text},
+    base::{AtPath, Result, regex, secrets, text},
     cases::tasks::{Task, Tests, Verifier, relocate},
     harness::Project,
     process::{End, Exit, Program, Sandbox, Scratch},
@@ -95,7 +95,7 @@ fn relocate_scripts(tests: &Path, places: &[(&str, &str)]) -> Result<()> {
 fn reward(exit: &Exit, logs: &Path, owes_reward: bool) -> Result<f64, String> {
     // A missing `./solve.sh` is the agent's failure. A missing `pytest` is not.
     static NOT_INSTALLED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m): ([^/\s:]+): (command )?not found$").expect("a valid pattern"));
+        LazyLock::new(|| regex(r"(?m): ([^/\s:]+): (command )?not found$"));
     let status = match exit.end {
         End::OUTAGE => return Err("reported an outage".into()),
         End::Status(status) => status,

@@ -2,10 +2,10 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use super::{Repo, git};
+use super::{Repo, git, program::paths};
 use crate::base::Result;
 
 /// Paths from the top. The files of submodules and other inner repos are included.
@@ -26,9 +26,9 @@ impl Listing {
     }
 
     fn add(&mut self, top: &Path, folder: &str) -> Result<()> {
-        let list = |which: &[&str]| -> Result<Vec<String>> {
-            let names = git(&top.join(folder), &[&["ls-files", "-z", "--exclude-standard"], which].concat())?;
-            Ok(String::from_utf8_lossy(&names).split_terminator('\0').map(str::to_owned).collect())
+        let list = |which: &[&str]| {
+            git(&top.join(folder), &[&["ls-files", "-z", "--exclude-standard"], which].concat())
+                .map(|names| paths(&names))
         };
         let mut inner = Vec::new();
         for entry in list(&["--stage"])? {
@@ -78,11 +78,5 @@ impl Repo {
         let inside =
             Path::new(path).strip_prefix(self.top()).map(|inside| inside.to_string_lossy().into_owned());
         inside.unwrap_or_else(|_| self.path_from_top(path))
-    }
-
-    /// The top of each of the repository's working trees.
-    pub fn worktrees(&self) -> Result<Vec<PathBuf>> {
-        let listing = self.run(&["worktree", "list", "--porcelain"])?;
-        Ok(listing.lines().filter_map(|line| line.strip_prefix("worktree ")).map(PathBuf::from).collect())
     }
 }

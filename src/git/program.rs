@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     io::{Seek, Write},
     os::unix::process::CommandExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Output, Stdio},
 };
 
@@ -36,7 +36,8 @@ fn input(text: &str) -> Result<Stdio> {
     Ok(file.into())
 }
 
-fn paths(output: &[u8]) -> Vec<String> {
+/// What git printed under `-z`.
+pub(super) fn paths(output: &[u8]) -> Vec<String> {
     String::from_utf8_lossy(output).split_terminator('\0').map(str::to_owned).collect()
 }
 
@@ -44,6 +45,16 @@ impl Repo {
     /// Runs git in the repo's folder, and returns what it printed, trimmed.
     pub fn run(&self, args: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&git(&self.folder(), args)?).trim().to_owned())
+    }
+
+    /// Runs git with `text` as its input, and returns what it printed.
+    fn feed(&self, args: &[&str], text: &str) -> Result<Vec<u8>> {
+        let mut git = Command::new("git");
+        succeeded(args, git.current_dir(self.folder()).args(args).stdin(input(text)?).output().at("git")?)
+    }
+
+    fn is_set(&self, key: &str) -> Result<bool> {
+        Ok(self.run(&["config", "--type=bool", "--default=false", key])? == "true")
     }
 
     /// Runs a command that takes locks. In a process group of its own, and with no pipe to us, it finishes and
@@ -92,16 +103,10 @@ impl Repo {
         let tree = tree.to_string();
         let mut args = vec!["commit-tree", &tree];
         args.extend(ids.iter().flat_map(|id| ["-p", id]));
-        if self.run(&["config", "--type=bool", "--default=false", "commit.gpgsign"])? == "true" {
+        if self.is_set("commit.gpgsign")? {
             args.push("-S");
         }
-        let output = Command::new("git")
-            .current_dir(self.folder())
-            .args(&args)
-            .stdin(input(message)?)
-            .output()
-            .at("git")?;
-        String::from_utf8_lossy(&succeeded(&args, output)?).trim().to_owned().try_into()
+        String::from_utf8_lossy(&self.feed(&args, message)?).trim().to_owned().try_into()
     }
 
     /// Fails, before anything is paid for, if git could not make a commit.
@@ -118,15 +123,22 @@ impl Repo {
     }
 
     pub fn checked_out(&self) -> Result<BTreeSet<String>> {
+        Ok(self.of_worktrees("branch ")?.into_iter().collect())
+    }
+
+    /// The top of each of the repository's working trees.
+    pub fn worktrees(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.of_worktrees("worktree ")?.into_iter().map(PathBuf::from).collect())
+    }
+
+    fn of_worktrees(&self, field: &str) -> Result<Vec<String>> {
         let listing = self.run(&["worktree", "list", "--porcelain"])?;
-        Ok(listing.lines().filter_map(|line| line.strip_prefix("branch ")).map(str::to_owned).collect())
+        Ok(listing.lines().filter_map(|line| line.strip_prefix(field)).map(String::from).collect())
     }
 
     /// Whether every tracked file is there, as HEAD has it.
     pub fn is_clean(&self) -> Result<bool> {
-        let is_sparse =
-            self.run(&["config", "--type=bool", "--default=false", "core.sparseCheckout"])? == "true";
-        Ok(!is_sparse
+        Ok(!self.is_set("core.sparseCheckout")?
             && self
                 .run(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"])?
                 .is_empty())
@@ -170,9 +182,7 @@ impl Repo {
     ) -> Result<Option<(String, String)>> {
         let args = ["check-attr", "-z", "--stdin", "filter"];
         let names: String = paths.into_iter().map(|path| format!("{}\0", path.as_ref())).collect();
-        let mut git = Command::new("git");
-        let output = git.current_dir(self.folder()).args(args).stdin(input(&names)?).output().at("git")?;
-        let fields = self::paths(&succeeded(&args, output)?);
+        let fields = self::paths(&self.feed(&args, &names)?);
         let is_set = |[_, _, filter]: &&[String; 3]| !["unspecified", "unset", ""].contains(&filter.as_str());
         Ok(fields.as_chunks().0.iter().find(is_set).map(|[path, _, filter]| (path.clone(), filter.clone())))
     }

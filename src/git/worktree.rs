@@ -6,7 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Oid, Repo, export::quiet_git, git, program::succeeded};
+use super::{
+    Oid, Repo,
+    export::quiet_git,
+    git,
+    program::{paths, succeeded},
+};
 use crate::base::{AtPath, Result};
 
 /// How ours are told from the user's.
@@ -34,7 +39,7 @@ impl Worktree {
             quiet_git(repo.top(), &["core.sparseCheckout=false"]).args(args).output().at("git")?,
         )?;
         let untracked = git(repo.top(), &["ls-files", "-z", "--others", "--directory"])?;
-        for name in String::from_utf8_lossy(&untracked).split_terminator('\0') {
+        for name in paths(&untracked) {
             let name = name.trim_end_matches('/');
             let link = worktree.top.join(name);
             // Compiled code may be that of another commit.

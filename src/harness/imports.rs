@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::{Layout, layout::link_target};
 use crate::{
-    base::Result,
+    base::{Result, file_name, regex},
     config::{AgentName, Runner},
     record::{Files, Mode},
 };
@@ -35,7 +35,7 @@ impl Importers {
     }
 
     fn include(self, path: &str) -> bool {
-        match path.rsplit('/').next().unwrap_or_default() {
+        match file_name(path) {
             "AGENTS.md" => self == Self::AlsoAgentsFiles,
             "CLAUDE.md" | "CLAUDE.local.md" => self != Self::None,
             name => self != Self::None && path.contains(".claude/rules/") && name.ends_with(".md"),
@@ -61,8 +61,7 @@ impl Layout {
 
     /// Those of `files` that are in every request only because they are imported.
     pub fn always_on_imports<'a>(&self, files: &'a Files) -> Vec<&'a str> {
-        let is_always_on =
-            |path: &&str| self.component(path).is_some_and(|component| component.is_always_on());
+        let is_always_on = |path: &&str| self.is_always_on(path);
         let mut imported = reached(files, self.importing(files).into_iter().filter(is_always_on));
         imported.retain(|path| !is_always_on(path));
         imported
@@ -103,7 +102,7 @@ impl Layout {
 
 /// Whether an imported file was written for agents, going by its name.
 pub fn is_instruction(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let name = file_name(path).to_lowercase();
     name.ends_with(".md")
         && !["readme", "change", "history", "news"].iter().any(|start| name.starts_with(start))
 }
@@ -113,8 +112,7 @@ pub fn is_instruction(path: &str) -> bool {
 fn named(path: &str, text: &str) -> Vec<String> {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
         let not_prose = r"(?ms)^[ \t>]*```.*?^[ \t>]*```|^[ \t>]*~~~.*?^[ \t>]*~~~|<!--.*?-->|`[^`\n]+`";
-        Regex::new(&format!(r"{not_prose}|(?:^|[\s*_\x{{FEFF}}])@((?:\\ |[^\s\\*`#])+)"))
-            .expect("a valid pattern")
+        regex(&format!(r"{not_prose}|(?:^|[\s*_\x{{FEFF}}])@((?:\\ |[^\s\\*`#])+)"))
     });
     let targets =
         IMPORT.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str().replace("\\ ", " ")));

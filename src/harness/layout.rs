@@ -219,6 +219,10 @@ impl Layout {
         self.contains(path) || self.hosts.contains(path)
     }
 
+    pub fn is_always_on(&self, path: &str) -> bool {
+        self.component(path).is_some_and(Component::is_always_on)
+    }
+
     /// Whose message an always-on file is, unless its own text says so.
     pub fn speaker(&self, path: &str) -> Speaker {
         Speaker::of(path).unwrap_or(if self.user.matches(path) { Speaker::User } else { Speaker::System })

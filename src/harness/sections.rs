@@ -4,13 +4,15 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use crate::base::regex;
+
 /// Lines longer than this are prose, and split into sentences.
 const LONG_LINE: usize = 160;
 
 /// Headings other than Markdown's: 一、, 【示例】, a line in bold, an opening tag.
 static OTHER_HEADING: LazyLock<Regex> = LazyLock::new(|| {
     let forms = r"^(?:[一二三四五六七八九十]+[、.．](.{1,40})|【(.{1,40})】[:：]?|\*\*([^*]{1,60})\*\*[:：]?|<([\w-]{1,40})>)$";
-    Regex::new(forms).expect("the pattern is valid")
+    regex(forms)
 });
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,8 +103,7 @@ fn continues(previous: &str, line: &str) -> bool {
 }
 
 fn sentence_starts(line: &str) -> impl Iterator<Item = usize> {
-    static END: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[。！？；][”」）]* *|\p{Ll}{2}[.!?] +").expect("the pattern is valid"));
+    static END: LazyLock<Regex> = LazyLock::new(|| regex(r"[。！？；][”」）]* *|\p{Ll}{2}[.!?] +"));
     let starts_anew = |rest: &str| rest.starts_with(|c: char| !c.is_whitespace() && !c.is_lowercase());
     END.find_iter(line).map(|end| end.end()).filter(move |&start| starts_anew(&line[start..]))
 }

@@ -4,7 +4,10 @@ use std::{fmt, str::FromStr, sync::LazyLock};
 
 use regex::Regex;
 
-use crate::{base::text, record::FORMAT};
+use crate::{
+    base::{regex, text},
+    record::FORMAT,
+};
 
 const MAX_BODY_CHARS: usize = 12_000;
 /// With a label before it, a subject stays within the 72 that git's tools show.
@@ -101,8 +104,7 @@ impl fmt::Display for Message {
 /// The start of an editor's reasons as a subject: the first line, or else its first clause, if that is short enough.
 pub fn headline(reasons: &str) -> Option<&str> {
     static PREAMBLE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^[\s#*`>-]*((summary|subject|reasons?|commit message)[*\s]*([:：]|$)[*\s]*)?")
-            .expect("the pattern is valid")
+        regex(r"(?i)^[\s#*`>-]*((summary|subject|reasons?|commit message)[*\s]*([:：]|$)[*\s]*)?")
     });
     let bare = |line| PREAMBLE.find(line).map_or(line, |preamble| &line[preamble.end()..]);
     let line = reasons.lines().map(bare).find(|line| !line.is_empty())?;
@@ -117,7 +119,7 @@ pub fn headline(reasons: &str) -> Option<&str> {
 pub fn defused(text: &str) -> String {
     static ACTIVE: LazyLock<Regex> = LazyLock::new(|| {
         let forms = r"(?im)(?<a>\B@)(?<b>\w)|(?<c>#|\bGH-|/issues/|/pull/)(?<d>\d)|(?<e>^(?:Harness-\w+|[\w-]+-by|skip-checks))(?<f>:)|(?<g>\[)(?<h>(?:skip|no|ci|actions) (?:ci|skip|actions)\])";
-        Regex::new(forms).expect("the pattern is valid")
+        regex(forms)
     });
     ACTIVE.replace_all(text, "$a$c$e$g $b$d$f$h").into_owned()
 }

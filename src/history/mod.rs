@@ -28,7 +28,7 @@ pub use summary::{Summary, VersionSummary};
 pub use timeline::{Arrival, Logged};
 
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, folders},
     config::{Config, FILE_NAME},
     git::{Oid, Repo},
     harness::Project,
@@ -111,8 +111,7 @@ impl<'a> History<'a> {
 
     /// Fails, before anything is paid for, if candidates could not be stored.
     pub fn require_writable(&self) -> Result<()> {
-        let ends = self.prefix().match_indices('/').map(|(at, _)| at).chain([self.prefix().len()]);
-        for name in ends.map(|end| &self.prefix()[..end]) {
+        for name in folders(self.prefix()).chain([self.prefix()]) {
             if self.repo().reference(&format!("refs/heads/{name}"))?.is_some() {
                 return Err(Error::input(format!(
                     "the branch {name} blocks our branches, {}",

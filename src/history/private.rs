@@ -6,15 +6,14 @@ use regex::{Captures, Regex};
 
 use super::History;
 use crate::{
-    base::{AtPath, Result},
+    base::{AtPath, Result, regex},
     record::Digest,
 };
 
 /// Too long for a headline, so that a commit's subject names the files instead.
 const NOTICE: &str = "The cases are private so what the editor wrote stays in the clone that made this as";
 
-static NAME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(&format!(r"{NOTICE} ([0-9a-f]{{10}})\.")).expect("the pattern is valid"));
+static NAME: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"{NOTICE} ([0-9a-f]{{10}})\.")));
 
 /// Stores `text`, and gives the sentence that stands for it.
 pub fn keep(history: &History, text: &str) -> Result<String> {

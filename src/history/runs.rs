@@ -55,9 +55,7 @@ impl RunState {
 
     fn add(&mut self, spent: &BTreeMap<Account, Spent>) {
         for (account, spent) in spent {
-            let total = self.spent.entry(*account).or_default();
-            total.calls += spent.calls;
-            total.usage += spent.usage;
+            *self.spent.entry(*account).or_default() += *spent;
         }
     }
 

@@ -83,12 +83,8 @@ async fn ask(services: &Rc<Services>, model: Option<&Model>, system: &System, ca
             let files = try_join_all(case.files().iter().map(Attachment::upload)).await?;
             let messages =
                 files.into_iter().map(Message::File).chain([Message::User(case.shown())]).collect();
-            match model.ask(&Request::with_messages(system, messages), "label").await? {
-                Ran::Done(reply) => {
-                    Ran::Done(if reply.failure.is_some() { String::new() } else { reply.text })
-                }
-                Ran::Unavailable(why) => Ran::Unavailable(why),
-            }
+            let reply = model.ask(&Request::with_messages(system, messages), "label").await?;
+            reply.map(|reply| if reply.failure.is_some() { String::new() } else { reply.text })
         }
         None => {
             editor_as_judge(services)(

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Library;
 use crate::{
-    base::Result,
+    base::{Result, folders},
     harness::Project,
     record::{Digest, Files},
 };
@@ -62,8 +62,7 @@ impl Library {
 
 /// The folder of the skill that `path` belongs to, or else `path`.
 fn component<'a>(harness: &Files, path: &'a str) -> &'a str {
-    let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
-    folders.find(|folder| harness.contains_key(&format!("{folder}/SKILL.md"))).unwrap_or(path)
+    folders(path).find(|folder| harness.contains_key(&format!("{folder}/SKILL.md"))).unwrap_or(path)
 }
 
 fn commonest(copies: Vec<Promotion>) -> Option<Promotion> {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Cause, Fault, Protocol, Request};
+use crate::base::regex;
 
-static GPT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"gpt-([0-9])(?:\.([0-9]+))?(?:[^0-9]|$)").expect("the pattern is valid"));
+static GPT: LazyLock<Regex> = LazyLock::new(|| regex(r"gpt-([0-9])(?:\.([0-9]+))?(?:[^0-9]|$)"));
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {

@@ -7,7 +7,7 @@ use reqwest::Url;
 
 use super::protocol::Protocol::{self, Anthropic, Chat, Gemini, Responses};
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, regex},
     config::{Runner, Tier},
 };
 
@@ -135,7 +135,7 @@ static CLOUD_HOSTS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         r"^([a-z0-9-]+-)?aiplatform(\.(us|eu)\.rep)?\.googleapis\.com$",
         r"^bedrock-(runtime|runtime-fips|mantle)\.[a-z]{2}(-[a-z]+)+-[0-9]\.(amazonaws\.com|api\.aws)$",
     ]
-    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    .map(regex)
 });
 
 impl Provider {

@@ -21,7 +21,7 @@ pub use sandbox::Sandbox;
 pub use scratch::Scratch;
 
 use crate::{
-    base::{Result, secrets, text},
+    base::{Result, file_name, secrets, text},
     record::Failure,
 };
 
@@ -147,8 +147,7 @@ pub fn name(argv: &[String], root: &Path) -> String {
             || argv[at - 1] == "-m" && argv[..at].concat().contains("python")
             || root.join(word).is_file()
     };
-    let words =
-        argv.iter().enumerate().filter(says_what_runs).filter_map(|(_, word)| word.rsplit('/').next());
+    let words = argv.iter().enumerate().filter(says_what_runs).map(|(_, word)| file_name(word));
     text::line(&secrets::redact(&Vec::from_iter(words).join(" ")), 60)
 }
 

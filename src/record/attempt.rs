@@ -12,6 +12,15 @@ pub enum Ran<T> {
     Unavailable(String),
 }
 
+impl<T> Ran<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Ran<U> {
+        match self {
+            Self::Done(done) => Ran::Done(change(done)),
+            Self::Unavailable(why) => Ran::Unavailable(why),
+        }
+    }
+}
+
 /// Ways to fail that the harness caused, so they count against it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

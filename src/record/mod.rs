@@ -4,6 +4,7 @@ mod attempt;
 mod digest;
 mod files;
 mod loading;
+pub mod logged;
 mod trajectory;
 mod work;
 

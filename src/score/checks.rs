@@ -16,7 +16,7 @@ use super::{
     tally::Count,
 };
 use crate::{
-    base::{Error, Result, text},
+    base::{Error, Result, regex, text},
     cases::{
         Case, Cases,
         field::{Path, as_text},
@@ -30,8 +30,7 @@ use crate::{
 /// From this score on, a required check is passed.
 const PASS_MARK: f64 = 0.5;
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{\s*(label(?:[.\[][^{}]*?)?)\s*\}\}").expect("it is valid"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{\s*(label(?:[.\[][^{}]*?)?)\s*\}\}"));
 
 pub struct Checks {
     all: Vec<(Check, Test)>,

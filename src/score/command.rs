@@ -48,7 +48,7 @@ impl Command {
         attempt: &Attempt,
         reply: &str,
     ) -> Result<Ran<Opinion>> {
-        let files = attempt.work.as_ref().map(|work| work.folder.join("files").display().to_string());
+        let files = attempt.work.as_ref().map(|work| work.files_folder().display().to_string());
         let mut stdin =
             json!({ "input": case.text(), "labels": case.expected, "reply": reply, "files": files });
         if let Some(messages) = case.conversation() {

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use crate::base::text;
+use crate::base::{regex, text};
 
 /// Of a longer reply, only this much of its end is read.
 const MAX_BYTES: usize = 64 << 10;
@@ -14,7 +14,7 @@ const MAX_MARKERS: usize = 20;
 
 macro_rules! words {
     ($($(#[$about:meta])* $name:ident = $source:expr;)*) => {
-        $($(#[$about])* static $name: LazyLock<Regex> = LazyLock::new(|| Regex::new($source).expect("it is valid"));)*
+        $($(#[$about])* static $name: LazyLock<Regex> = LazyLock::new(|| regex($source));)*
     };
 }
 

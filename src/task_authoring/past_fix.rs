@@ -80,7 +80,7 @@ impl PastFix {
                 apply(&services.project.repo, &self.fix, &self.changed, workspace.path())?;
             }
             let prepared = workspace.prepared_folder();
-            let Some(verdict) = workspace.verify().await? else { continue };
+            let Some(verdict) = workspace.verify(None).await? else { continue };
             let (problem, remedy) = match verdict.reward {
                 Ran::Done(reward) if (reward == 1.0) == fixed => continue,
                 Ran::Done(_) if !fixed => ("the tests already pass".into(), TOO_EASY),

@@ -2,7 +2,7 @@
 
 use super::{Rule, Violation, form};
 use crate::{
-    base::{Result, text},
+    base::{Result, file_name, text},
     config::FILE_NAME,
     harness::{Code, Harness, Project},
     process::{self, Program},
@@ -34,7 +34,7 @@ pub async fn syntax(before: &Files, after: &Files) -> Result<Vec<Violation>> {
 async fn syntax_error(path: &str, file: Option<&File>) -> Result<Option<String>> {
     let Some(script) = file.and_then(File::as_str) else { return Ok(None) };
     let language = form::interpreter(path, script).or(path.ends_with(".js").then_some("node"));
-    let parsers: &[&[&str]] = match language.and_then(|program| program.rsplit('/').next()) {
+    let parsers: &[&[&str]] = match language.map(file_name) {
         Some("sh") => &[&["sh", "-n"]],
         Some("bash") => &[&["bash", "-n"]],
         Some("node") => {

@@ -7,7 +7,7 @@ use serde_yaml_ng::Mapping;
 
 use super::{Rule, Violation, line_at};
 use crate::{
-    base::secrets,
+    base::{regex, secrets},
     harness::{Component, Layout, Project},
     process,
     record::{File, Files, Mode},
@@ -16,7 +16,7 @@ use crate::{
 /// A path to a script, behind any variable such as `$CLAUDE_PROJECT_DIR/`.
 static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?-u)(?:\$\{?\w+\}?\\?"?/|\./)?((?:/?[\w.-]+/)+[\w.-]+\.(?:sh|py|js|mjs|ts|rb))\b"#;
-    Regex::new(pattern).expect("the pattern is valid")
+    regex(pattern)
 });
 
 pub fn check(project: &Project, before: &Files, after: &Files) -> Vec<Violation> {

@@ -93,8 +93,7 @@ fn of_file(layout: &Layout, change: &Change) -> Option<Violation> {
             Err(error) => error.message,
         };
         (problem, "change or add only `description` strings; names, parameters and types stay")
-    } else if layout.component(path).is_some_and(Component::is_always_on) && prompt::is_chat_file(path, &old)
-    {
+    } else if layout.is_always_on(path) && prompt::is_chat_file(path, &old) {
         let fixed = |text: &str| -> BTreeSet<String> {
             prompt::fixed_parts(path, text).into_iter().map(|range| text[range].to_owned()).collect()
         };

@@ -10,7 +10,7 @@ use super::{
     words::{self, WORD, Word},
 };
 use crate::{
-    base::text::is_cjk,
+    base::{regex, text::is_cjk},
     cases::Cases,
     record::{Files, Split},
 };
@@ -18,7 +18,7 @@ use crate::{
 /// An e-mail address, or a number of six digits or more.
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
     let forms = r"[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+|[0-9](?:[ -]?[0-9]){5,}";
-    Regex::new(forms).expect("the pattern is valid")
+    regex(forms)
 });
 
 /// Common Chinese surnames, without most of those that are everyday words too.

@@ -26,12 +26,12 @@ pub use size::default_cap;
 pub use staged::{check_staged, config_roots};
 
 use crate::{
-    base::{Result, secrets},
+    base::{Result, secrets, text::line_at},
     cases::Cases,
-    config::OWN_FOLDER,
     git::Oid,
     harness::{Project, diff::Edits},
     history::{Maker, Tool},
+    library,
     record::{Files, Role},
 };
 
@@ -172,7 +172,7 @@ impl<'a> Validator<'a> {
             before.extend(repo.file_at(base, &path)?.map(|file| (path.clone(), file)));
             after.extend(repo.file_at(tip, &path)?.map(|file| (path, file)));
         }
-        let library = format!("{OWN_FOLDER}/library/");
+        let library = format!("{}/", library::FOLDER);
         for path in repo.changed_paths(base, tip)? {
             let old = repo.file_at(base, &path)?;
             if old.is_some() || !path.starts_with(&library) {
@@ -265,9 +265,4 @@ impl<'a> Validator<'a> {
         rules.push("Leave every file well-formed, with no conflict marker and no key in it.".into());
         rules.iter().map(|rule| format!("- {rule}\n")).collect()
     }
-}
-
-/// The number of the line that holds this byte, from 1.
-fn line_at(text: &str, byte: usize) -> usize {
-    1 + text.as_bytes()[..byte].iter().filter(|&&byte| byte == b'\n').count()
 }

@@ -10,7 +10,7 @@ use super::{
     protected::{lines, squeeze},
 };
 use crate::{
-    base::text,
+    base::{file_name, regex, text},
     config::Config,
     harness::{Component, Layout},
     record::Files,
@@ -22,7 +22,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let forms = format!(
         r#"(\{{\{{[^{{}}"\n]+\}}\}}|\$\{{{name}\}}|\$ARGUMENTS|%\({name}\)s)|[A-Za-z^_](?:\{{{name}\}})+|(\{{{name}\}})"#
     );
-    Regex::new(&forms).expect("the pattern is valid")
+    regex(&forms)
 });
 
 /// Languages whose own syntax looks like a placeholder. JSON, XML and plain fences often wrap a real one.
@@ -49,7 +49,7 @@ impl Placeholders {
     }
 
     pub fn find(&self, layout: &Layout, path: &str, text: &str) -> Vec<Range<usize>> {
-        let (component, name) = (layout.component(path), path.rsplit('/').next().unwrap_or_default());
+        let (component, name) = (layout.component(path), file_name(path));
         let is_always_on = component.is_some_and(Component::is_always_on);
         if !is_always_on && !path.ends_with(".md") {
             return Vec::new();

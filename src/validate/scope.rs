@@ -2,7 +2,7 @@
 
 use super::{Rule, Violation, form, size};
 use crate::{
-    base::Result,
+    base::{Result, file_name},
     config::HarnessConfig,
     harness::{Component, Layout, Paths, Project, SETTINGS, diff::Edits},
     record::{Change, File, Files, Mode, Role},
@@ -27,7 +27,7 @@ pub fn check(layout: &Layout, role: Role, change: &Change) -> Option<Violation> 
         return Some(Rule::Scope.broken(path, format!("{verb}, but it is out of scope"), remedy));
     } else if change.after.is_some_and(is_special) {
         "a link or a submodule can reach beyond the harness"
-    } else if [".gitattributes", ".gitmodules"].iter().any(|name| path.rsplit('/').next() == Some(name)) {
+    } else if [".gitattributes", ".gitmodules"].contains(&file_name(path)) {
         "it would change how git treats other files"
     } else {
         return None;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::HarnessConfig,
     harness::{
-        Component, Layout, Project,
+        Layout, Project,
         diff::{Edit, Edits},
     },
     record::Files,
@@ -26,14 +26,10 @@ pub fn removable(config: &HarnessConfig, size: usize) -> usize {
     ((size as f64 * config.max_removed) as usize).max(ALWAYS_REMOVABLE)
 }
 
-fn is_always_on(layout: &Layout, path: &str) -> bool {
-    layout.component(path).is_some_and(Component::is_always_on)
-}
-
 pub fn too_large(layout: &Layout, cap: usize, before: &Files, after: &Files) -> Option<Violation> {
     let (size, allowed) = (layout.size(after), cap.max(layout.size(before)));
     let excess = size.checked_sub(allowed).filter(|&excess| excess > 0)?;
-    let changed = before.changes(after).into_iter().find(|change| is_always_on(layout, change.path))?;
+    let changed = before.changes(after).into_iter().find(|change| layout.is_always_on(change.path))?;
     let problem = format!("the always-on text grows to {size} characters, and max_prompt_chars is {cap}");
     Some(Rule::Size.broken(changed.path, problem, format!("make it {excess} characters shorter")))
 }
@@ -41,7 +37,7 @@ pub fn too_large(layout: &Layout, cap: usize, before: &Files, after: &Files) -> 
 pub fn too_sweeping(project: &Project, before: &Files, edits: &Edits) -> Vec<Violation> {
     let (config, layout) = (&project.config.harness, &project.layout);
     let mut found = Vec::new();
-    let counts = |edit: &Edit| is_always_on(layout, &edit.path);
+    let counts = |edit: &Edit| layout.is_always_on(&edit.path);
     let (gone, allowed) = (removed(edits.list.iter(), counts), removable(config, layout.size(before)));
     let largest = edits.list.iter().filter(|edit| counts(edit)).max_by_key(|edit| edit.removed.len());
     if let Some(edit) = largest.filter(|_| gone > allowed) {

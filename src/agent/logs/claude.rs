@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Log, Reported, events, list, note, text, total};
+use super::{Log, Reported, events, items, note, text, total};
 use crate::record::{Call, Source, Usage, content_text};
 
 pub fn parse(log_text: &str) -> Log {
@@ -31,7 +31,7 @@ pub fn parse(log_text: &str) -> Log {
                 log.error = None;
                 note(&mut log.trajectory.model, &message["model"]);
                 by_message.insert(text(&message["id"]).to_owned(), usage(&message["usage"]));
-                for block in list(&message["content"]) {
+                for block in items(&message["content"]) {
                     match text(&block["type"]) {
                         "text" if !in_subagent => log.say(text(&block["text"])),
                         "thinking" if !in_subagent => log.think(text(&block["thinking"])),
@@ -45,7 +45,8 @@ pub fn parse(log_text: &str) -> Log {
                 }
             }
             "user" => {
-                for block in list(&message["content"]).iter().filter(|block| block["type"] == "tool_result") {
+                for block in items(&message["content"]).iter().filter(|block| block["type"] == "tool_result")
+                {
                     let (id, result) = (text(&block["tool_use_id"]), content_text(&block["content"]));
                     log.trajectory.answer_call(id, result, block["is_error"] == true);
                 }

@@ -6,7 +6,10 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Log, Reported, events, note, text};
-use crate::record::{Call, Source, Usage, content_text};
+use crate::{
+    base::regex,
+    record::{Call, Source, Usage, content_text},
+};
 
 /// A rollout has no error flag, only the words that the model was shown before any output.
 static FAILED: LazyLock<Regex> = LazyLock::new(|| {
@@ -16,10 +19,9 @@ static FAILED: LazyLock<Regex> = LazyLock::new(|| {
         r"\A(unsupported (custom tool )?call|failed to parse|aborted|Script failed|\w+ (verification )?failed)",
         r"\A(Command|Tool call) blocked",
     ];
-    Regex::new(&patterns.join("|")).expect("the patterns are valid")
+    regex(&patterns.join("|"))
 });
-static STATUS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"status"?:? ?([45]\d\d)\b"#).expect("the pattern is valid"));
+static STATUS: LazyLock<Regex> = LazyLock::new(|| regex(r#"status"?:? ?([45]\d\d)\b"#));
 
 pub fn parse(log_text: &str) -> Log {
     let mut log = Log::new("codex");

@@ -12,6 +12,7 @@ pub use reported::Reported;
 use serde_json::Value;
 
 use crate::{
+    base::json::{items, text},
     config::AgentName,
     record::{Source, Step, Trajectory},
 };
@@ -88,14 +89,6 @@ fn events(text: &str) -> impl Iterator<Item = Value> {
     text.trim_start_matches('\u{FEFF}').lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// Keeps the first value that a log gives for a field.
 fn note(field: &mut Option<String>, value: &Value) {
     if field.is_none() {
@@ -115,7 +108,7 @@ mod tests {
     use super::*;
 
     fn lines(events: Value) -> String {
-        list(&events).iter().map(|event| format!("{event}\n")).collect::<String>() + "{\"type\":\"cut o"
+        items(&events).iter().map(|event| format!("{event}\n")).collect::<String>() + "{\"type\":\"cut o"
     }
 
     /// Each log tells of one failed command and then the answer, for 15 tokens in and 3 out.
@@ -159,7 +152,7 @@ mod tests {
                 { "type": "event_msg", "payload": { "type": "token_count", "info": { "total_token_usage": counts } } },
             ])),
             lines(
-                list(&parts)
+                items(&parts)
                     .iter()
                     .map(|part| json!({ "type": "x", "sessionID": "s", "part": part }))
                     .collect(),

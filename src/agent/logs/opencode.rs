@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Log, Reported, events, list, note, text, total};
+use super::{Log, Reported, events, items, note, text, total};
 use crate::record::{Call, Source, Usage, content_text};
 
 pub fn parse(log_text: &str) -> Log {
@@ -11,11 +11,11 @@ pub fn parse(log_text: &str) -> Log {
         Ok(export) if export["messages"].is_array() => {
             note(&mut log.trajectory.session, &export["info"]["id"]);
             note(&mut log.trajectory.version, &export["info"]["version"]);
-            for message in list(&export["messages"]) {
+            for message in items(&export["messages"]) {
                 note(&mut log.trajectory.model, &message["info"]["modelID"]);
                 match text(&message["info"]["role"]) {
                     "user" => log.hear(Source::User, &content_text(&message["parts"])),
-                    _ => list(&message["parts"]).iter().for_each(|part| add(&mut log, part)),
+                    _ => items(&message["parts"]).iter().for_each(|part| add(&mut log, part)),
                 }
                 if let Some(error) = message["info"].get("error") {
                     log.error = Some(reported(error));

@@ -6,8 +6,11 @@ use serde_json::Value;
 use super::CUT_OFF;
 use crate::{
     analyze::Trace,
-    base::{Error, Result, text},
-    record::{Call, Failure, Source, Step, Trajectory, content_text},
+    base::{Error, Result, json::items, text},
+    record::{
+        Call, Failure, Source, Step, Trajectory, content_text,
+        logged::{Role, content, fields, function, role, unbatched},
+    },
 };
 
 /// Feedback keys for which 1 means right. Under others, such as `toxicity`, it may mean the opposite.
@@ -72,7 +75,7 @@ pub fn trace(id: String, mut runs: Vec<Value>) -> Result<Trace> {
         && trajectory.answer().is_none()
         && (messages(outputs).is_empty() || trajectory.steps.len() == 1)
     {
-        let last = messages(outputs).last().map(|message| content_text(&message["content"]));
+        let last = messages(outputs).last().map(|message| content_text(content(message)));
         trajectory.steps.push(Step::new(Source::Agent, last.unwrap_or_else(|| plain(outputs))));
     }
     let error = root["error"].as_str().filter(|error| !error.is_empty());
@@ -92,16 +95,13 @@ pub fn trace(id: String, mut runs: Vec<Value>) -> Result<Trace> {
     Ok(Trace { id, trajectory, failed, outcome, ..Trace::default() })
 }
 
-/// LangChain wraps a serialised message's fields in `kwargs`.
-fn fields(message: &Value) -> &Value {
-    message.get("kwargs").unwrap_or(message)
+fn messages(holder: &Value) -> &[Value] {
+    items(unbatched(&holder["messages"]))
 }
 
-/// LangChain's chat models take a batch, so their list is inside another.
-fn messages(holder: &Value) -> Vec<&Value> {
-    let list = &holder["messages"];
-    let list = if list[0][0].is_object() { &list[0] } else { list };
-    list.as_array().into_iter().flatten().map(fields).collect()
+fn request(inputs: &Value) -> String {
+    let asking = messages(inputs).iter().rfind(|message| role(message) == Some(Role::User));
+    asking.map_or_else(|| plain(inputs), |message| content_text(content(message)))
 }
 
 /// The value of an object that has only one, or else all of it.
@@ -115,23 +115,14 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// A message may also be a pair of role and content.
-fn request<'a>(inputs: &'a Value) -> String {
-    let from_user = |message: &'a Value| {
-        let roles = [&message["role"], &message["type"], &message[0]];
-        roles
-            .iter()
-            .any(|role| *role == "user" || *role == "human")
-            .then(|| message.get(1).unwrap_or(&message["content"]))
-    };
-    messages(inputs).into_iter().rev().find_map(from_user).map_or_else(|| plain(inputs), content_text)
-}
-
 /// A reply as LangChain, OpenAI's two protocols or Anthropic's have it.
 fn add_reply(trajectory: &mut Trajectory, run: &Value) {
     // Where only the model's calls are traced, a tool's result shows in the next request.
-    for message in
-        messages(&run["inputs"]).into_iter().rev().take_while(|message| message["tool_call_id"].is_string())
+    for message in messages(&run["inputs"])
+        .iter()
+        .map(fields)
+        .rev()
+        .take_while(|message| message["tool_call_id"].is_string())
     {
         let mut calls = trajectory.steps.iter_mut().rev().take(1).flat_map(|step| &mut step.calls);
         if let Some(call) = calls.find(|call| call.result.is_none() && message["tool_call_id"] == *call.id) {
@@ -161,14 +152,12 @@ fn add_reply(trajectory: &mut Trajectory, run: &Value) {
         }));
     }
     for call in calls {
-        let function = call.get("function").unwrap_or(call);
-        let given = ["args", "arguments", "input"]
-            .iter()
-            .find_map(|key| function.get(key))
-            .cloned()
-            .unwrap_or_default();
-        let arguments = given.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or(given);
-        step.calls.push(Call::new(content_text(&call["id"]), content_text(&function["name"]), arguments));
+        let (name, arguments) = function(call);
+        step.calls.push(Call::new(
+            content_text(&call["id"]),
+            content_text(name),
+            arguments.unwrap_or_default(),
+        ));
     }
     let holders = [choice, &choice["generation_info"], &message["response_metadata"]];
     let mut reasons =

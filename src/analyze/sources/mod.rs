@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use super::Trace;
 use crate::{
     agent::logs::{self, Log},
-    base::{AtPath, Error, Result, text},
+    base::{AtPath, Error, Result, file_name, text},
     cases::Cases,
     executor::harbor::Trial,
     model::Cause,
@@ -76,7 +76,7 @@ pub fn without_held_out(
     traces.map(move |trace| {
         let trace = trace?;
         let mut asked = trace.trajectory.steps.iter().filter(|step| step.source == Source::User);
-        let task = trace.id.rsplit('/').next().and_then(|trial| trial.rsplit_once("__"));
+        let task = file_name(&trace.id).rsplit_once("__");
         match task.is_some_and(|(task, _)| tasks.contains(task))
             || trace.trajectory.session.as_ref().is_some_and(|session| sessions.contains(session))
             || asked.any(|step| requests.contains(&key(&step.message)))

@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    base::{AtPath, Error, Result},
+    base::{AtPath, Error, Result, text::line_at},
     cases::field::find_name,
     config::DataConfig,
 };
@@ -193,10 +193,6 @@ fn decode<'a>(
             "save the file as UTF-8, or set [data] encoding (`init --encoding`), usually to {USUAL_ENCODINGS}"
         ))),
     }
-}
-
-fn line_at(text: &str, offset: usize) -> usize {
-    Lines::new(text).at(offset)
 }
 
 /// Line numbers for offsets that only grow.

@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 
 use super::{Placed, read_text};
-use crate::base::{Result, text};
+use crate::base::{Result, regex, text};
 
 const COMPOSITE_VERIFIER: &str = "workbuddy_bench.judge:CompositeVerifier";
 
@@ -37,10 +37,8 @@ pub struct Container {
 
 impl Container {
     pub(super) fn read(task: &Path, settings: &Environment, verifier: Option<String>) -> Result<Self> {
-        static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^[^#\n]*\b(apt-get|apt|apk|yum|dnf) [^\n]*\b(install|add)\b")
-                .expect("a valid pattern")
-        });
+        static INSTALLS: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"(?m)^[^#\n]*\b(apt-get|apt|apk|yum|dnf) [^\n]*\b(install|add)\b"));
         let folder = task.join("environment");
         let dockerfile = read_text(&folder.join("Dockerfile"))?.unwrap_or_default().replace("\\\n", " ");
         let lines =
@@ -131,10 +129,8 @@ fn is_stub(script: &str) -> bool {
 
 /// Replaces each absolute path that starts at one of the `places`. `$DIR/tests` and `src/app` are not absolute.
 pub fn relocate(text: &str, places: &[(&str, &str)]) -> String {
-    static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"((?:^|[\s=(<>:\[,`]|[^\x00-\x7F])(?:-|[frb]?["'])?)(/[A-Za-z0-9_./-]+)"#)
-            .expect("a valid pattern")
-    });
+    static ABSOLUTE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"((?:^|[\s=(<>:\[,`]|[^\x00-\x7F])(?:-|[frb]?["'])?)(/[A-Za-z0-9_./-]+)"#));
     let moved = |found: &Captures| {
         let mut rests = places.iter().filter_map(|(from, to)| Some((to, found[2].strip_prefix(from)?)));
         match rests.find(|(_, rest)| matches!(*rest, "" | ".") || rest.starts_with('/')) {

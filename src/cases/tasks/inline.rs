@@ -4,6 +4,8 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
+use crate::base::regex;
+
 /// The attributes that open a test item, what may hide a bracket, and the marks that end an item.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
     let tokens = [
@@ -13,7 +15,7 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
         r#""(?s:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)'"#,
         r"\};?|[{()\[\];]",
     ];
-    Regex::new(&tokens.join("|")).expect("the patterns are valid")
+    regex(&tokens.join("|"))
 });
 
 /// The top-level items that only tests compile.

@@ -105,7 +105,7 @@ impl<'a> Workspace<'a> {
         let (state, folder) = (self.services.project.repo.state_dir(), self.path().to_owned());
         let (before, origins, steps) = (self.settled.clone(), self.origins.clone(), trajectory.cloned());
         let work = blocking(move || keep(&state, key, &folder, &before, &origins, steps.as_ref())).await?;
-        Ok(match self.verify_run(trajectory).await?.map(|verdict| verdict.reward) {
+        Ok(match self.verify(trajectory).await?.map(|verdict| verdict.reward) {
             None => Ran::Done(work),
             Some(Ran::Done(reward)) => Ran::Done(Work { reward: Some(reward), ..work }),
             Some(Ran::Unavailable(why)) => Ran::Unavailable(why),
@@ -121,12 +121,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// Runs the task's verifier, if it has one. The workspace is spent, since it may now hold the tests.
-    pub async fn verify(self) -> Result<Option<Verdict>> {
-        self.verify_run(None).await
-    }
-
-    /// Like [`Workspace::verify`], with the trajectory for the verifier to read.
-    pub async fn verify_run(self, trajectory: Option<&Trajectory>) -> Result<Option<Verdict>> {
+    pub async fn verify(self, trajectory: Option<&Trajectory>) -> Result<Option<Verdict>> {
         let Some((task, hidden)) = self.task.and_then(|task| Some((task, task.verifier.as_ref()?))) else {
             return Ok(None);
         };

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use super::copy::{clear, copy};
 use crate::{
-    base::{AtPath, Error, Result, blocking},
+    base::{AtPath, Error, Result, blocking, lock},
     cases::tasks::{Checkout, Fix},
     git::{self, Oid},
     harness::Project,
@@ -49,14 +49,9 @@ impl Prepared {
             layout.roots(),
             sources,
         ));
-        let shelf = repo.state_dir().join("prepared");
-        let folder = shelf.join(key.to_string());
-        fs::create_dir_all(&shelf).at(&shelf)?;
+        let folder = repo.state_dir().join("prepared").join(key.to_string());
         // Versions are probed side by side; one sets up while the others wait.
-        let lock = fs::File::create(folder.with_extension("lock")).at(&folder)?;
-        while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
+        let _lock = lock(&folder.with_extension("lock")).await?;
         let record = folder.join("prepared.json");
         if let Some(done) = fs::read(&record).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
             return Ok(Self { folder, ..done });

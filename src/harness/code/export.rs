@@ -11,11 +11,11 @@ use rustc_hash::FxHashSet;
 
 use super::{
     Code,
-    tree::{DEPENDENCIES, Tree, branch, folders},
+    tree::{DEPENDENCIES, Tree, branch},
     watch::Watch,
 };
 use crate::{
-    base::{AtPath, Result, blocking},
+    base::{AtPath, Result, blocking, folders},
     process::{self, Child, Exit, Pipes, Program, Sandbox, Scratch},
     record::{File, Files, Mode},
 };

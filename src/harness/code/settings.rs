@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, env, fs};
 
 use super::{content, tree::Tree};
-use crate::{base::secrets, record::Digest};
+use crate::{
+    base::{file_name, secrets},
+    record::Digest,
+};
 
 const SETTINGS: &[&str] =
     &[".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".properties", ".py", ".js", ".sh"];
@@ -32,7 +35,7 @@ const ABOUT_THE_SHELL: &[&str] = &[
 pub fn digest(tree: &Tree, command: &[String], granted: &[String]) -> Digest {
     let (mut files, mut dotenv) = (BTreeMap::new(), Vec::new());
     for name in tree.ignored.iter().chain(tree.copied.keys()) {
-        let (path, base) = (tree.top.join(name), name.rsplit('/').next().unwrap_or(name));
+        let (path, base) = (tree.top.join(name), file_name(name));
         let is_settings = SETTINGS.iter().any(|ending| base.ends_with(ending))
             || base.ends_with(".json") && (base.contains("config") || base.contains("settings"));
         if is_dotenv(name) && path.is_file() {
@@ -66,7 +69,7 @@ pub fn digest(tree: &Tree, command: &[String], granted: &[String]) -> Digest {
 }
 
 pub fn is_dotenv(path: &str) -> bool {
-    path.ends_with(".env") || path.rsplit('/').next().is_some_and(|name| name.starts_with(".env"))
+    path.ends_with(".env") || file_name(path).starts_with(".env")
 }
 
 /// The variables that `texts` mention, and those that choose a model.

@@ -10,7 +10,7 @@ use std::{
 use rustc_hash::FxHashSet;
 
 use crate::{
-    base::{Result, Stamp},
+    base::{Result, Stamp, file_name, folders},
     config::{FILE_NAME, OWN_FOLDER},
     git::Listing,
     harness::Project,
@@ -131,7 +131,7 @@ impl Tree {
 
     /// Whether a copied file mentions the file name of `path`.
     pub fn names(&self, path: &str) -> bool {
-        let name = path.rsplit('/').next().unwrap_or(path);
+        let name = file_name(path);
         let code =
             self.copied.iter().filter(|(own, _)| !own.ends_with(".gitignore") && !own.ends_with(".md"));
         code.filter_map(|(_, file)| file.as_str()).any(|text| text.contains(name))
@@ -143,11 +143,6 @@ impl Tree {
         let linked = Vec::from_iter(linked.map(|(name, id)| (name, id.as_ref().ok_or_else(|| stamp(name)))));
         Digest::of_json(&(self.copied.filtered(|name| !without.contains(name)).digest(), linked))
     }
-}
-
-/// The folders above `path`, from the top down.
-pub fn folders(path: &str) -> impl Iterator<Item = &str> {
-    path.match_indices('/').map(|(slash, _)| &path[..slash])
 }
 
 /// The highest folder above `path` that is not `open`, or else the path itself.

@@ -16,6 +16,7 @@ use tree_sitter::Node;
 use super::{
     Entry, Form, Language, MAX_DEPTH, children, escaped, is_unprintable, join, line_end, parse_tree,
 };
+use crate::base::regex;
 
 pub struct Scalar {
     pub value: String,
@@ -50,9 +51,8 @@ pub fn entries(language: Language, source: &str) -> Result<Vec<Entry>, String> {
 
 /// promptfoo's `"content": {{ name | dump }}` as the string that it stands for, in as many bytes.
 fn with_quoted_tags(json: &str) -> Cow<'_, str> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)("content":\s*)(\{\{ *[\w.]+) *\| *dump *\}\}"#).expect("the pattern is valid")
-    });
+    static TAG: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?-u)("content":\s*)(\{\{ *[\w.]+) *\| *dump *\}\}"#));
     match json.contains("dump") {
         true => TAG.replace_all(json, |tag: &Captures| {
             format!("{}\"{:width$}}}}}\"", &tag[1], &tag[2], width = tag[0].len() - tag[1].len() - 4)

@@ -7,6 +7,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 pub use super::tidying::Tidying;
 use super::{Text, escaped, is_unprintable, line_end};
+use crate::base::regex;
 
 /// One or more literals that make one string.
 pub struct Quoted {
@@ -45,7 +46,7 @@ impl Filling {
     fn pattern(self) -> &'static Regex {
         static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             [r"\{\{|\}\}|\{[\w.\[\]]*(![rsa])?(:[<>^=+\w.,%]*)?\}|[{}]", r"%%|%(\(\w+\))?[-#0+.\d]*[sdrf]|%"]
-                .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+                .map(regex)
         });
         &PATTERNS[self as usize]
     }

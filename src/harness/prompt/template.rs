@@ -8,25 +8,21 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Fields, Speaker, format_fields};
-use crate::base::template;
+use crate::base::{regex, template};
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
-
-static DOUBLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{[^{}\n]+\}\}"));
+static DOUBLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{[^{}\n]+\}\}"));
 static ANY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\{\{[^{}"\n]+\}\}|\$?\{[^\x00-/:-@{}][^\x00-\-/:-@{}]*\}"#));
-static LOGIC: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{%|\{\{[^{}\n]*[|\[(]"));
-static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\{\{.*?\}\}|\{%.*?%\}"));
+    LazyLock::new(|| regex(r#"\{\{[^{}"\n]+\}\}|\$?\{[^\x00-/:-@{}][^\x00-\-/:-@{}]*\}"#));
+static LOGIC: LazyLock<Regex> = LazyLock::new(|| regex(r"\{%|\{\{[^{}\n]*[|\[(]"));
+static TAG: LazyLock<Regex> = LazyLock::new(|| regex(r"(?s)\{\{.*?\}\}|\{%.*?%\}"));
 static PROMPTY_ROLE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    regex(
         r"(?imR)^[ \t]*#?[ \t]*(system|developer|user|assistant|\{\{[^{}\n]*role *\}\})(?:\[.*\])?[ \t]*:[ \t]*$",
     )
 });
-static DOTPROMPT_ROLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\{\{~? *role +["'](\w+)["'] *~?\}\}"#));
+static DOTPROMPT_ROLE: LazyLock<Regex> = LazyLock::new(|| regex(r#"\{\{~? *role +["'](\w+)["'] *~?\}\}"#));
 
-static COMPARISON: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{([#/])(if|unless)Equals\b([^{}]*)\}\}"));
+static COMPARISON: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{([#/])(if|unless)Equals\b([^{}]*)\}\}"));
 
 /// Stands on both sides of a role while a prompt file is rendered. A case's text cannot start a turn of its own.
 const ROLE_MARK: &str = "\0\u{1}role\u{1}\0";

@@ -3,39 +3,11 @@
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::cases::{Turn, field::as_text};
-
-/// Exports often hold JSON as a string.
-pub fn unpacked(value: Value) -> Value {
-    let inside = value.as_str().filter(|text| text.starts_with(['{', '[', '"']));
-    inside.and_then(|json| serde_json::from_str(json).ok()).unwrap_or(value)
-}
-
-/// LangChain wraps a message's fields in `kwargs` or `data`.
-fn fields(message: &Value) -> &Value {
-    ["kwargs", "data", "message"]
-        .iter()
-        .find_map(|key| message.get(key).filter(|it| it.is_object()))
-        .unwrap_or(message)
-}
-
-fn role(message: &Value) -> Option<&'static str> {
-    let class = message["id"].as_array().and_then(|path| path.last()).unwrap_or(&Value::Null);
-    let names = [&message["role"], &fields(message)["type"], &message["type"], class, &message[0]];
-    names.into_iter().find_map(|name| match name.as_str()? {
-        "system" | "developer" | "SystemMessage" => Some("system"),
-        "user" | "human" | "HumanMessage" => Some("user"),
-        "assistant" | "ai" | "model" | "AIMessage" => Some("assistant"),
-        "tool" | "function" | "ToolMessage" | "function_call" | "function_call_output" => Some("tool"),
-        _ => None,
-    })
-}
-
-fn content(message: &Value) -> &Value {
-    let keys = ["content", "parts", "content_parts", "text", "output"];
-    let named = keys.iter().find_map(|key| fields(message).get(key).filter(|it| !it.is_null()));
-    named.or(message.get(1)).unwrap_or(&Value::Null)
-}
+use crate::{
+    base::json::{items, unpacked},
+    cases::{Turn, field::as_text},
+    record::logged::{Role, content, fields, function, role, unbatched},
+};
 
 fn part_text(part: &Value) -> Option<&str> {
     part.as_str().or(part["text"].as_str()).or(part["content"].as_str().filter(|_| part["type"] == "text"))
@@ -53,9 +25,8 @@ pub fn text(content: &Value) -> Option<String> {
 pub fn request(input: Value) -> Option<Call> {
     let (input, mut call) = (unpacked(input), Call::default());
     let lists = ["messages", "input", "contents"].iter().filter_map(|key| input.get(key)).chain([&input]);
-    // LangChain's chat models take a batch, so their list is inside another.
-    let lists = lists.map(|list| if list[0][0].is_object() { &list[0] } else { list });
-    let messages = lists.filter_map(Value::as_array).find(|list| list.first().and_then(role).is_some());
+    let messages =
+        lists.map(unbatched).filter_map(Value::as_array).find(|list| list.first().and_then(role).is_some());
     call.system = ["system", "instructions"].iter().find_map(|key| text(input.get(key)?));
     let Some(messages) = messages else {
         match input {
@@ -67,20 +38,21 @@ pub fn request(input: Value) -> Option<Call> {
         }
         return Some(call).filter(|call| !call.turns.is_empty() || !call.fields.is_empty());
     };
-    let answered = messages.last().filter(|last| role(last) == Some("assistant"));
+    let answered = messages.last().filter(|last| role(last) == Some(Role::Assistant));
     call.reply = answered.and_then(message_reply);
     let asked = &messages[..messages.len() - usize::from(answered.is_some())];
     for message in asked {
         match (role(message), text(content(message))) {
-            (Some("system"), system) => call.system = call.system.take().or(system),
-            (Some("user"), text) => call.turns.push(Turn { from_user: true, text: text? }),
-            (Some("assistant"), Some(text)) if !text.is_empty() => {
+            (Some(Role::System), system) => call.system = call.system.take().or(system),
+            (Some(Role::User), text) => call.turns.push(Turn { from_user: true, text: text? }),
+            (Some(Role::Assistant), Some(text)) if !text.is_empty() => {
                 call.turns.push(Turn { from_user: false, text })
             }
             _ => {}
         }
     }
-    let is_asking = asked.iter().rev().filter_map(role).find(|role| *role != "system") == Some("user");
+    let is_asking =
+        asked.iter().rev().filter_map(role).find(|role| *role != Role::System) == Some(Role::User);
     is_asking.then_some(call)
 }
 
@@ -114,12 +86,11 @@ pub fn reply(output: Value) -> Option<String> {
 
 /// Its calls, as the executor gives them, or else its text.
 fn message_reply(message: &Value) -> Option<String> {
-    let parts = content(message).as_array().map_or(&[][..], Vec::as_slice);
+    let parts = items(content(message));
     let listed = fields(message)["tool_calls"].as_array().filter(|calls| !calls.is_empty());
     let call = |call: &Value| {
-        let function = call.get("function").unwrap_or(call);
-        let arguments = ["arguments", "args", "input"].iter().find_map(|key| function.get(key))?;
-        Some(json!({ "name": function["name"].as_str()?, "arguments": unpacked(arguments.clone()) }))
+        let (name, arguments) = function(call);
+        Some(json!({ "name": name.as_str()?, "arguments": arguments? }))
     };
     let mut calls: Vec<Value> =
         listed.map_or(parts, Vec::as_slice).iter().chain([message]).filter_map(call).collect();

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::{
-    Call, Feedback,
-    payload::{self, unpacked},
-};
-use crate::cases::{
-    field::{as_text, name_key},
-    label,
-    table::Table,
+use super::{Call, Feedback, payload};
+use crate::{
+    base::json::{items, unpacked},
+    cases::{
+        field::{as_text, name_key},
+        label,
+        table::Table,
+    },
 };
 
 const INPUTS: [&str; 12] = [
@@ -118,8 +118,8 @@ pub fn entries(mut row: Value) -> Vec<Entry> {
     match Source::of(&row) {
         Source::OpenTelemetry => {
             let resources = row["resourceSpans"].as_array().map_or(std::slice::from_ref(&row), Vec::as_slice);
-            let scopes = resources.iter().flat_map(|resource| members(&resource["scopeSpans"]));
-            scopes.flat_map(|scope| members(&scope["spans"])).flat_map(span).collect()
+            let scopes = resources.iter().flat_map(|resource| items(&resource["scopeSpans"]));
+            scopes.flat_map(|scope| items(&scope["spans"])).flat_map(span).collect()
         }
         Source::OpenAiBatch if row.get("body").is_some() => {
             vec![call(take(&mut row, "body"), Value::Null, trace, false)]
@@ -156,7 +156,7 @@ pub fn entries(mut row: Value) -> Vec<Entry> {
         Source::LangfuseScore => noted(langfuse_score(&row)).into_iter().collect(),
         Source::Langfuse => {
             let mut found: Vec<_> =
-                members(&row["scores"]).filter_map(|score| noted(langfuse_score(score))).collect();
+                items(&row["scores"]).iter().filter_map(|score| noted(langfuse_score(score))).collect();
             let is_call = row["type"] == "GENERATION";
             let is_root = id(&row, &["parent_observation_id", "parentObservationId"]).is_none();
             if is_call || (is_root && !as_text(&row["input"]).is_empty()) {
@@ -166,10 +166,6 @@ pub fn entries(mut row: Value) -> Vec<Entry> {
         }
         Source::Plain => vec![plain(row)],
     }
-}
-
-fn members(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// A score from `EVAL` is a model's verdict, and no user's.
@@ -211,7 +207,7 @@ fn plain(row: Value) -> Entry {
 /// OTLP wraps every value in the name of its type.
 fn bare(value: &Value) -> Value {
     match value.as_object().and_then(|typed| typed.iter().next()) {
-        Some((kind, list)) if kind == "arrayValue" => members(&list["values"]).map(bare).collect(),
+        Some((kind, list)) if kind == "arrayValue" => items(&list["values"]).iter().map(bare).collect(),
         Some((kind, pairs)) if kind == "kvlistValue" => attributes(&pairs["values"]).into(),
         Some((_, scalar)) => scalar.clone(),
         None => Value::Null,
@@ -219,12 +215,15 @@ fn bare(value: &Value) -> Value {
 }
 
 fn attributes(pairs: &Value) -> Map<String, Value> {
-    members(pairs).filter_map(|pair| Some((pair["key"].as_str()?.to_owned(), bare(&pair["value"])))).collect()
+    items(pairs)
+        .iter()
+        .filter_map(|pair| Some((pair["key"].as_str()?.to_owned(), bare(&pair["value"]))))
+        .collect()
 }
 
 fn span(span: &Value) -> Vec<Entry> {
     let (trace, mut all, mut found) = (id(span, &["traceId"]), attributes(&span["attributes"]), Vec::new());
-    for event in members(&span["events"]) {
+    for event in items(&span["events"]) {
         let said = Value::from(attributes(&event["attributes"]));
         let part = |name: &str| &said[format!("gen_ai.evaluation.{name}")];
         let value = Some(part("score.label")).filter(|label| !label.is_null()).unwrap_or(part("score.value"));

@@ -1,18 +1,12 @@
 //! The jobs that are with a provider. Each is on disk before it is submitted, and until its replies are stored.
 
-use std::{
-    fs::{self, TryLockError},
-    io::Write,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fs, io::Write, path::PathBuf};
 
-use backon::{ConstantBuilder, Retryable};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{AtPath, Result},
+    base::{AtPath, Result, lock},
     model::Protocol,
     record::Digest,
 };
@@ -49,13 +43,7 @@ pub struct Journal(pub PathBuf);
 impl Journal {
     /// Held from reading the jobs to submitting the rest, so that two commands never submit the same row.
     pub async fn lock(&self) -> Result<fs::File> {
-        fs::create_dir_all(&self.0).at(&self.0)?;
-        let path = self.0.join("lock");
-        let file = fs::File::create(&path).at(&path)?;
-        let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(100)).without_max_times();
-        let take = || async { file.try_lock() };
-        take.retry(pauses).when(|error| matches!(error, TryLockError::WouldBlock)).await.at(&path)?;
-        Ok(file)
+        lock(&self.0.join("lock")).await
     }
 
     pub fn jobs(&self) -> Result<Vec<Job>> {

@@ -13,10 +13,10 @@ use tokio::time::sleep;
 
 use super::journal::Job;
 use crate::{
+    base::json::{items, text},
     config::Tier,
     model::{
         Cause, Fault, Protocol, Shared,
-        protocol::{items, text},
         remote::Remote,
         retry::{Miss, PAUSES, Tries},
         transport,

@@ -16,7 +16,11 @@ use super::{
     Message, Reply, Request, ToolCall,
     fault::{Cause, Fault},
 };
-use crate::{config::Effort, record::Failure};
+use crate::{
+    base::json::{items, text},
+    config::Effort,
+    record::Failure,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Protocol {
@@ -157,14 +161,6 @@ impl Protocol {
         reply.reasoning = Some(reasoning).filter(|reasoning| !reasoning.is_empty());
         Ok(reply)
     }
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Adds a piece to the string under `key`.

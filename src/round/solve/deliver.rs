@@ -61,5 +61,5 @@ pub async fn score(
     }
     let workspace = Workspace::prepare(services, case, harness).await?;
     work.map(|work| workspace.restore(work)).transpose()?;
-    Ok(workspace.verify().await?.map(|verdict| verdict.reward))
+    Ok(workspace.verify(None).await?.map(|verdict| verdict.reward))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Mined, Miner, Tried, toolchain::Toolchain, write};
 use crate::{
-    base::{Error, Kind, Result, secrets, text},
+    base::{Error, Kind, Result, file_name, secrets, text},
     cases::tasks::{self, Fix, Start},
     editor,
     git::Oid,
@@ -170,7 +170,7 @@ impl Miner<'_> {
 
 /// Not a document, a lock file or a tool's setting.
 fn is_code(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or_default();
+    let name = file_name(path);
     let is_other =
         [".md", ".rst", ".txt", ".lock", "-lock.json", "-lock.yaml"].iter().any(|end| name.ends_with(end));
     !is_other && !path.split('/').any(|part| part.starts_with('.') && part != ".." || part == "docs")

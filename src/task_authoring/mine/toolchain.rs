@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    base::Result,
+    base::{Result, file_name},
     git::{Oid, Repo},
 };
 
@@ -116,7 +116,7 @@ fn quote(word: &str) -> Option<String> {
 }
 
 fn is_python_test(path: &str) -> bool {
-    let stem = path.rsplit('/').next().and_then(|name| name.strip_suffix(".py"));
+    let stem = file_name(path).strip_suffix(".py");
     stem.is_some_and(|stem| stem.starts_with("test") || stem.ends_with("_test") || stem.ends_with("_tests"))
 }
 
