@@ -11,6 +11,14 @@ use crate::{
 /// How many of a person's commits may lie on top of ours.
 pub(super) const MAX_COMMITS_ON_TOP: usize = 200;
 
+/// How a subject starts if the editor's reasons give none.
+const UNTITLED: &str = "Edit ";
+
+/// Whether a subject is a line of the reasons that the body leaves out.
+fn adds_to(title: &str, body: &str) -> bool {
+    !title.starts_with(UNTITLED) && !body.is_empty() && !body.contains(title.trim_end_matches('…'))
+}
+
 /// A harness under a name, with the commit that holds it.
 #[derive(Clone, Debug)]
 pub struct Version {
@@ -47,13 +55,11 @@ impl History<'_> {
     pub fn commit_candidate(&self, candidate: &Candidate, parents: &[Oid], files: &Files) -> Result<Version> {
         let before = self.project.harness_at(parents[0])?.files;
         let changed: Vec<&str> = before.changes(files).iter().map(|change| change.path).collect();
-        let named = || format!("Edit {}", if let [only] = changed[..] { only } else { "the harness" });
-        let subject = format!(
-            "{}: {}",
-            candidate.label,
-            headline(&candidate.reasons).map_or_else(named, str::to_owned)
-        );
-        let message = Message::new(&subject, &candidate.reasons, self.prefix())
+        let named = || format!("{UNTITLED}{}", if let [only] = changed[..] { only } else { "the harness" });
+        let title = headline(&candidate.reasons).map_or_else(named, str::to_owned);
+        let rest = candidate.reasons.trim().strip_prefix(&format!("{title}\n\n"));
+        let body = rest.filter(|rest| adds_to(&title, rest)).unwrap_or(&candidate.reasons);
+        let message = Message::new(&format!("{}: {title}", candidate.label), body, self.prefix())
             .with(Trailer::Label, Some(&candidate.label))
             .with(Trailer::Base, Some(candidate.base))
             .with(Trailer::Origin, Some(candidate.origin))
@@ -99,8 +105,10 @@ impl History<'_> {
                 return None;
             }
             let used = message.list(Trailer::Used);
-            let reasons =
-                [message.body].into_iter().chain(on_top.into_iter().rev()).collect::<Vec<_>>().join("\n\n");
+            let title = message.subject.strip_prefix(&format!("{label}: "));
+            let title = title.filter(|title| adds_to(title, &message.body)).map(str::to_owned);
+            let paragraphs = title.into_iter().chain([message.body]).chain(on_top.into_iter().rev());
+            let reasons = paragraphs.collect::<Vec<_>>().join("\n\n");
             return Some(Candidate { label, base, origin, reasons: reasons.trim().into(), used });
         }
         None

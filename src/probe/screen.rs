@@ -2,8 +2,8 @@
 //! tell it from its parent.
 //!
 //! Most cases are right before and after a small edit. A candidate is tried on the known failures, and on samples of
-//! the right cases: one for each word that its edits add or remove, and one of them all. A sample in which a case broke
-//! grows until it shows no more harm. The cases left over are taken to stay right.
+//! the right cases: one for each word that its edits add or remove, and one of them all. A sample that shows harm grows
+//! until it shows no more. The cases left over are taken to stay right.
 
 use std::{
     cell::OnceCell,
@@ -27,6 +27,8 @@ const WHOLE: usize = 120;
 /// The first sample of the right cases that use one word, and of all right cases.
 const PER_WORD: usize = 2;
 const AT_LARGE: usize = 12;
+/// Any edit flips a few cases by chance, so a sample shows harm only if one in so many breaks.
+const HARM: usize = 16;
 /// A word in a larger share of the cases says nothing about which ones an edit reaches.
 const COMMON_WORD: f64 = 0.2;
 
@@ -194,9 +196,9 @@ impl Pool {
         &self.cases[self.taken..self.cases.len().min(self.taken + self.next)]
     }
 
-    /// Moves on to a larger draw if a case of this one `broke`, and says whether there is one.
+    /// Moves on to a larger draw if enough cases of this one `broke`, and says whether there is one.
     fn grow_if(&mut self, broke: impl Fn(&usize) -> bool) -> bool {
-        let is_harmed = self.draw().iter().any(broke);
+        let is_harmed = self.draw().iter().filter(|case| broke(case)).count() * HARM >= self.draw().len();
         (self.taken, self.next) = (self.taken + self.draw().len(), self.next * 4);
         is_harmed && self.taken < self.cases.len()
     }
@@ -222,5 +224,6 @@ mod tests {
             [drawn(100, |_| false), drawn(100, |&case| case == 1), drawn(100, |_| true)],
             [2, 10, 100]
         );
+        assert_eq!(drawn(100, |case| [1, 5, 20].contains(case)), 42, "one in 32 may be chance");
     }
 }

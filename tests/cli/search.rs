@@ -123,3 +123,16 @@ fn after_cross_validation_any_case_may_be_a_suspect() {
     lab.harness(&["report", "-o", "suspects.csv"]).exits(0);
     assert_eq!(lab.read("suspects.csv").matches("See ticket").count(), 10);
 }
+
+#[test]
+fn a_commit_says_its_subject_once_and_the_reasons_keep_it() {
+    let lab = Labelling::new();
+    lab.editor("add Rules 'Urgent: smoke'; printf 'Name smoke as urgent\\n\\nIt was missed.\\n'")
+        .json(&["propose"]);
+    let message = lab.git(&["log", "-1", "--format=%B", "harness/dom1"]);
+    assert!(message.starts_with("dom1: Name smoke as urgent\n\nIt was missed.\n\nHarness-"), "{message}");
+    assert_eq!(
+        lab.json(&["status"])["run"]["versions"][2]["reasons"],
+        "Name smoke as urgent\n\nIt was missed."
+    );
+}
