@@ -20,7 +20,7 @@ use std::{
 
 pub use export::{export, start_history};
 pub use hook::Hook;
-pub use ignore::ignore;
+pub use ignore::{ignore, is_tracked};
 pub use listing::Listing;
 pub use notes::NOTES_REF;
 pub use program::git;
