@@ -139,7 +139,8 @@ fn mentions(text: &str) -> Vec<Mention> {
         }
         if word.weight < WORD && SURNAMES.contains(written(word)) {
             let given = text[word.end..].chars().take(2).take_while(|&c| is_cjk(c)).count();
-            (1..=given)
+            // As "week", it starts many words of two characters.
+            (1 + usize::from(written(word) == "周")..=given)
                 .filter_map(|given| all.get(at..=at + given))
                 .for_each(|name| add(name, Shape::Identifier));
         }
