@@ -1,8 +1,9 @@
 //! Between git's trees and files in memory.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::hash_map::Entry, sync::Arc};
 
 use git2::{FileMode, ObjectType, TreeEntry, build::TreeUpdateBuilder};
+use rustc_hash::FxHashMap;
 
 use super::{Oid, Repo, found, git};
 use crate::{
@@ -67,19 +68,41 @@ impl Repo {
         Ok(self.inner.find_tree(id)?)
     }
 
-    /// The id and mode of the file or folder at `path`.
+    /// The id and mode of the file or folder at each of `paths`. A folder that they share is parsed once.
+    fn entries(&self, commit: Oid, paths: &[&str]) -> Result<Vec<Option<(git2::Oid, i32)>>> {
+        let (root, mut folders) = (self.root(commit)?, FxHashMap::default());
+        let mut entry = |path: &str| {
+            let mut entry = Some((root.id(), FileMode::Tree.into()));
+            for part in self.path_from_top(path).split_terminator('/') {
+                let Some((id, _)) = entry.filter(|(_, mode)| *mode == i32::from(FileMode::Tree)) else {
+                    return Ok(None);
+                };
+                let folder = match folders.entry(id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) if id == root.id() => new.insert(Some(root.clone())),
+                    Entry::Vacant(new) => new.insert(found(self.inner.find_tree(id))?),
+                };
+                entry = folder
+                    .as_ref()
+                    .and_then(|folder| folder.get_name(part))
+                    .map(|it| (it.id(), it.filemode()));
+            }
+            Ok(entry)
+        };
+        paths.iter().map(|path| entry(path)).collect()
+    }
+
     fn entry(&self, commit: Oid, path: &str) -> Result<Option<(git2::Oid, i32)>> {
-        let tree = self.root(commit)?;
-        let path = self.path_from_top(path);
-        if path.is_empty() {
-            return Ok(Some((tree.id(), FileMode::Tree.into())));
-        }
-        Ok(found(tree.get_path(Path::new(&path)))?.map(|entry| (entry.id(), entry.filemode())))
+        Ok(self.entries(commit, &[path])?[0])
     }
 
     /// Names what is at `roots` without reading it: equal fingerprints mean equal files.
     pub fn fingerprint(&self, commit: Oid, roots: &[&str]) -> Result<Vec<Option<(Oid, i32)>>> {
-        roots.iter().map(|root| Ok(self.entry(commit, root)?.map(|(id, mode)| (Oid(id), mode)))).collect()
+        Ok(self
+            .entries(commit, roots)?
+            .into_iter()
+            .map(|entry| entry.map(|(id, mode)| (Oid(id), mode)))
+            .collect())
     }
 
     /// The names directly inside a folder of a commit.
@@ -97,8 +120,8 @@ impl Repo {
     /// The files of a commit at or below `roots` that `keep` accepts. The empty root is our whole folder.
     pub fn files(&self, commit: Oid, roots: &[&str], keep: impl Fn(&str) -> bool) -> Result<Files> {
         let mut pending = Vec::new();
-        for root in roots {
-            pending.extend(self.entry(commit, root)?.map(|(id, mode)| (self.path_from_top(root), id, mode)));
+        for (root, entry) in roots.iter().zip(self.entries(commit, roots)?) {
+            pending.extend(entry.map(|(id, mode)| (self.path_from_top(root), id, mode)));
         }
         let mut files = Files::default();
         while let Some((from_top, id, mode)) = pending.pop() {

@@ -38,10 +38,8 @@ impl Library {
         if ranked.is_empty() {
             return Ok(Default::default());
         }
-        let mut files: Files = without(self.harnesses(&ranked, &without_evals(harness))?, &secret)
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut files: Files =
+            without(self.offered(&ranked, &without_evals(harness))?, &secret).into_iter().flatten().collect();
         let index: String = ranked.iter().map(|entry| format!("- {}\n", self.index_line(entry))).collect();
         files.put("INDEX.md", index);
         ranked.iter().for_each(|entry| files.put(format!("{}/{PAGE}", entry.id), entry.render()));
@@ -75,12 +73,12 @@ impl Library {
     }
 
     /// Each entry's harness as an editor gets it, with its lines that `present` does not show the editor anyway.
-    fn harnesses(&self, ranked: &[&Entry], present: &Files) -> Result<Vec<(Files, String)>> {
+    fn offered(&self, ranked: &[&Entry], present: &Files) -> Result<Vec<(Files, String)>> {
         let known: HashSet<&str> =
             present.values().filter_map(|file| file.as_str()).flat_map(str::lines).collect();
         let (mut offered, mut room) = (Vec::new(), FOLDER_BYTES);
-        for (rank, entry) in ranked.iter().enumerate() {
-            let theirs = without_evals(&self.harness(entry)?);
+        for (rank, (entry, theirs)) in ranked.iter().zip(self.harnesses(ranked)?).enumerate() {
+            let theirs = without_evals(&theirs);
             let mut files = Files::default();
             if rank < WHOLE_HARNESSES {
                 // A person may have put a live `CLAUDE.md` or a link there, so the names are made safe again.

@@ -154,26 +154,40 @@ impl Library {
 
     /// The harness that an entry holds, under its real paths.
     pub fn harness(&self, entry: &Entry) -> Result<Files> {
-        Ok(stored::restore(&self.stored_harness(entry)?))
+        Ok(self.harnesses(&[entry])?.remove(0))
     }
 
-    fn stored_harness(&self, entry: &Entry) -> Result<Files> {
-        let folder = format!("{FOLDER}/{}/harness/", entry.id);
-        let root = folder.trim_end_matches('/');
-        let files = match (&entry.origin, self.repo.reference(&self.waiting_ref())?) {
-            (Origin::Included(library) | Origin::Private(library), _) => {
+    /// Those in git are read together, since finding one takes a pass over the library's folder.
+    fn harnesses(&self, entries: &[&Entry]) -> Result<Vec<Files>> {
+        let (head, waiting) = (self.repo.resolve("HEAD"), self.repo.reference(&self.waiting_ref())?);
+        let commit = |entry: &Entry| waiting.filter(|_| entry.origin == Origin::Waiting).or(head);
+        let root = |entry: &Entry| format!("{FOLDER}/{}/harness", entry.id);
+        let mut committed = Files::default();
+        for tip in BTreeSet::from_iter(entries.iter().filter_map(|entry| commit(entry))) {
+            let roots = Vec::from_iter(
+                entries.iter().filter(|entry| commit(entry) == Some(tip)).map(|entry| root(entry)),
+            );
+            committed.extend(self.repo.files(
+                tip,
+                &Vec::from_iter(roots.iter().map(String::as_str)),
+                |_| true,
+            )?);
+        }
+        let stored = |entry: &Entry| match &entry.origin {
+            Origin::Included(library) | Origin::Private(library) => {
                 let folder = library.join(&entry.id).join("harness");
                 let is_folder = folder.symlink_metadata().is_ok_and(|found| found.is_dir());
-                return if is_folder { Files::read(&folder) } else { Ok(Files::default()) };
+                if is_folder { Files::read(&folder) } else { Ok(Files::default()) }
             }
-            (Origin::Waiting, Some(tip)) => self.repo.files(tip, &[root], |_| true)?,
-            _ => match self.repo.resolve("HEAD") {
-                Some(head) => self.repo.files(head, &[root], |_| true)?,
-                None => Files::default(),
-            },
+            Origin::Tracked | Origin::Waiting => {
+                let folder = root(entry) + "/";
+                let within = |(path, file): (&String, &File)| {
+                    Some((path.strip_prefix(&folder)?.to_owned(), file.clone()))
+                };
+                Ok(committed.range(folder.clone()..).map_while(within).collect())
+            }
         };
-        let within = |(path, file): (String, File)| Some((path.strip_prefix(&folder)?.to_owned(), file));
-        Ok(files.into_iter().filter_map(within).collect())
+        entries.iter().map(|entry| Ok(stored::restore(&stored(entry)?))).collect()
     }
 
     fn waiting_ref(&self) -> String {
@@ -238,12 +252,9 @@ impl Library {
         let Some(tip) = self.repo.reference(&name)? else { return Ok(()) };
         let Some(fork) = self.repo.merge_base(tip, head) else { return Ok(()) };
         // A person may have committed on the branch, so files are compared and not only ids.
-        for path in self.repo.changed_paths(fork, tip)? {
-            if self.repo.fingerprint(tip, &[&path])? != self.repo.fingerprint(head, &[&path])? {
-                return Ok(());
-            }
-        }
-        if !self.repo.is_checked_out(&name)? {
+        let differing = BTreeSet::from_iter(self.repo.changed_paths(tip, head)?);
+        let is_taken = self.repo.changed_paths(fork, tip)?.iter().all(|path| !differing.contains(path));
+        if is_taken && !self.repo.is_checked_out(&name)? {
             self.repo.swap_ref(&name, Some(tip), None)?;
         }
         Ok(())
