@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What stands for the winner in a cross-validated gate, which never runs it.
-pub const FOLDS_BEST: &str = "each fold's best";
+pub const FOLDS_BEST: &str = "folds' best";
 
 /// The rounds in which an editor was asked.
 pub fn rounds(summary: &Summary) -> BTreeSet<u32> {
@@ -168,9 +168,9 @@ pub fn comparison(look: &GateTest) -> String {
             format!("{figures}, {p}; look {number} at these cases needs p ≤ {:.3}.", look.alpha)
         }
     };
-    let folds = look.folds.map(|folds| {
+    let folds = look.folds.map(|_| {
         format!(
-            "Each of {folds} folds was judged by a version that had not learned from it. That tests the search, not the exact text of {}, which learned from every case.",
+            "Each fold of the cases was judged by a version that had not learned from it. That tests the search, not the exact text of {}, which learned from every case.",
             look.label
         )
     });

@@ -44,7 +44,7 @@ fn a_small_set_is_cross_validated_and_says_so_everywhere() {
         .harness(&["run"])
         .exits(0)
         .says("On 40 cross-validated cases")
-        .says("Each of 5 folds");
+        .says("Each fold of the cases");
     assert!(lab.git(&["log", "-1", "--format=%B"]).contains("Harness-Proof: cross-validated"));
     for command in [&["log"][..], &["status"], &["show", "dom1"], &["blame", "prompt.md"]] {
         let told = lab.harness(command).says("cross-validated").stdout.clone();

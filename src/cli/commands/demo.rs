@@ -142,6 +142,7 @@ impl Demo<'_> {
   git log --graph --oneline --branches   # the candidates, their merge and its adoption
   git log --notes=harness                # each version's figures
   git harness show dom1                  # one candidate, with its editor's reasons
+  git harness report --html              # the whole run on one page
   git diff HEAD^ -- prompt.md            # what was adopted
   git harness run                        # search on; change reports.csv first, if you like";
         self.show(json!(summary), &report::run::text(&summary), STAND_IN_NOTE, commands);

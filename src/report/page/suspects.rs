@@ -36,7 +36,7 @@ pub fn blocks(found: &Suspects, format: Format, shown: CaseText) -> Vec<Block> {
         .then(|| format!(" The first {MAX_ROWS} are here."));
     let lead = format!(
         "{} may be wrong: of {}, all that were run on the case gave the same other answer. \
-         Training cases only.{} \
+         Only cases that editors learn from are listed.{} \
          `git harness report --csv` writes them out for someone to check.",
         text::count(found.suspects.len(), "label"),
         text::count(found.versions, "version"),

@@ -9,14 +9,6 @@ use crate::{
     score::{Comparison, Metric},
 };
 
-/// A figure at the head of the page.
-#[derive(Serialize)]
-pub struct Tile {
-    name: String,
-    figure: String,
-    detail: String,
-}
-
 #[derive(Serialize)]
 pub struct Gains {
     zero: f64,
@@ -36,46 +28,11 @@ struct Gain {
     tone: Tone,
 }
 
-fn interval(metric: Metric, comparison: &Comparison) -> String {
+pub fn interval(metric: Metric, comparison: &Comparison) -> String {
     format!("{} to {}", figures::gain(metric, comparison.low), figures::gain(metric, comparison.high))
 }
 
 impl Source<'_> {
-    pub(super) fn tiles(&self) -> Vec<Tile> {
-        let Some(look) = &self.summary.holdout else { return Vec::new() };
-        let (metric, comparison) = (look.conditions.metric, &look.comparison);
-        let tile = |name: &str, figure, detail| Tile { name: name.into(), figure, detail };
-        let size = |label: &str| {
-            let version = self.summary.versions.iter().find(|version| version.label == label)?;
-            Some(thousands(version.train.as_ref().or(version.holdout.as_ref())?.size))
-        };
-        let sizes = size("base").zip(size(&look.label));
-        let tiles = [
-            tile(look.conditions.metric_name(), run::before_and_after(look), format!("on {}", look.cases())),
-            tile(
-                if look.parity.is_some() { "change" } else { "gain" },
-                figures::gain(metric, comparison.gain),
-                format!("90%: {}", interval(metric, comparison)),
-            ),
-            tile(
-                "fixed / broken",
-                format!("{} / {}", look.fixed, look.broken),
-                format!("of {}", look.cases()),
-            ),
-        ];
-        let size =
-            sizes.map(|(old, new)| tile("size", format!("{old} → {new}"), "characters always on".into()));
-        let saving = look.parity.as_ref().map(|parity| {
-            let [before, after] = [parity.usd_before, parity.usd_after].map(figures::money);
-            tile(
-                "per 1,000 cases",
-                format!("{before} → {after}"),
-                format!("{} → {}", parity.with, look.conditions.model),
-            )
-        });
-        tiles.into_iter().chain(saving.or(size)).collect()
-    }
-
     pub(super) fn versions(&self) -> Vec<Block> {
         let table = self.conditions.as_ref().map(|_| Block::table(run::versions(&self.summary)));
         table.into_iter().chain(run::remarks(&self.summary).into_iter().map(Block::Aside)).collect()
