@@ -95,7 +95,7 @@ impl Source<'_> {
         }
         let cut = (total > MAX_LISTED)
             .then(|| Block::Aside(format!("The {MAX_LISTED} of {total} classes whose f1 moved most.")));
-        (total > 0).then(|| Block::table(table)).into_iter().chain(cut).collect()
+        (total > 0).then(|| Block::cards(table)).into_iter().chain(cut).collect()
     }
 }
 

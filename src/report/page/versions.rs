@@ -51,7 +51,10 @@ impl Source<'_> {
             }
         };
         let heading = Block::Heading("Gain over the base, with its 90% interval".into());
-        vec![heading, Block::Gains(gains), Block::Aside(caution.into())]
+        let is_sampled = self.noted(0, Part::Train).is_some_and(|base| base.partial);
+        let basis =
+            if is_sampled { " These gains count only the cases that the base was run on." } else { "" };
+        vec![heading, Block::Gains(gains), Block::Aside(format!("{caution}{basis}"))]
     }
 
     fn intervals(&self, metric: Metric) -> Option<Gains> {
