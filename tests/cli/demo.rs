@@ -11,7 +11,7 @@ fn runs_a_round_where_git_was_never_set_up() {
     insta::assert_snapshot!(sample.read("prompt.md"));
     assert_eq!(sample.git(&["status", "--porcelain"]), "");
     let suggested: Vec<_> = output.stdout.lines().filter(|line| line.starts_with("  git ")).collect();
-    assert_eq!(suggested.len(), 5);
+    assert_eq!(suggested.len(), 6);
     for line in suggested {
         sample.run("sh", &["-c", line]).exits(0);
     }
