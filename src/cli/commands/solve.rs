@@ -56,7 +56,7 @@ pub fn describe(solved: &[Solved]) -> String {
             }
         };
         let lines = [
-            ("why", Some(text::line(&task.reason, 200))),
+            ("why", task.reason.lines().next().map(|first| text::line(first, 300))),
             ("output", task.delivered.then(|| task.output.display().to_string())),
             ("files", list(&task.files)),
             ("deleted", list(&task.removed)),
