@@ -7,6 +7,9 @@ pub trait Progress {
     /// Where something stands now. It replaces what was said of `name` before.
     fn status(&self, name: &str, state: &str);
 
+    /// The fewest and the most calls that the whole run is likely to take.
+    fn expect_calls(&self, calls: [u64; 2]);
+
     /// Starts counting `total` steps. The bar ends when it is dropped.
     fn bar(&self, name: &str, total: usize) -> Box<dyn Bar>;
 }

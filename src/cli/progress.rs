@@ -16,6 +16,8 @@ use crate::{
 };
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
+/// Before this, the pace says too little about the time left.
+const SETTLED_PACE: Duration = Duration::from_secs(20);
 
 /// The view must fit on a small screen.
 const MOST_STATUS_LINES: usize = 12;
@@ -31,6 +33,8 @@ struct View {
     header: OnceCell<ProgressBar>,
     status: RefCell<Vec<(String, String)>>,
     meter: OnceCell<Meter>,
+    /// The calls that the run is likely to take, and since when this command has been making them.
+    expected: Cell<Option<([u64; 2], Instant)>>,
 }
 
 impl Terminal {
@@ -38,7 +42,8 @@ impl Terminal {
         let bars = MultiProgress::new();
         // Bars are hidden in a pipe, and on a terminal that cannot redraw.
         let (is_live, header, meter) = (!bars.is_hidden(), OnceCell::new(), OnceCell::new());
-        Self(Rc::new(View { is_live, bars, header, status: RefCell::default(), meter }))
+        let (status, expected) = Default::default();
+        Self(Rc::new(View { is_live, bars, header, status, meter, expected }))
     }
 
     pub fn watch(&self, meter: &Meter) {
@@ -57,11 +62,23 @@ impl Terminal {
         (total.calls > 0).then(|| format!("{} calls{}", HumanCount(total.calls), cost.unwrap_or_default()))
     }
 
+    fn left(&self) -> Option<String> {
+        let (meter, (expected, since)) = (self.0.meter.get()?, self.0.expected.get()?);
+        let [made, own] =
+            [meter.spent_on_run(), meter.spent()].map(|spent| spent.values().map(|spent| spent.calls).sum());
+        time_left(expected.map(|calls| calls.saturating_sub(made)), own, since.elapsed())
+    }
+
     fn redraw(&self) {
         let Some(header) = self.0.header.get() else { return };
         let spent = ("so far".into(), self.spent().unwrap_or("no call".into()));
         let lines = self.0.status.borrow();
-        let lines = lines.iter().chain([&spent]).map(|(name, state)| format!("{name:NAME_CHARS$} {state}"));
+        let left = self.left().map(|left| ("time left".into(), left));
+        let lines = lines
+            .iter()
+            .chain(&left)
+            .chain([&spent])
+            .map(|(name, state)| format!("{name:NAME_CHARS$} {state}"));
         header.set_message(lines.collect::<Vec<_>>().join("\n"));
     }
 
@@ -90,7 +107,9 @@ impl Progress for Terminal {
     fn status(&self, name: &str, state: &str) {
         if !self.0.is_live {
             if self.set_line(name, state.into()) {
-                let spent = self.spent().filter(|_| name == "run").map(|spent| format!(" ({spent} so far)"));
+                let left = self.left().map(|left| format!("; {left} left")).unwrap_or_default();
+                let spent =
+                    self.spent().filter(|_| name == "run").map(|spent| format!(" ({spent} so far{left})"));
                 self.note(&format!("{name}: {state}{}", spent.unwrap_or_default()));
             }
             return;
@@ -112,6 +131,10 @@ impl Progress for Terminal {
         self.redraw();
     }
 
+    fn expect_calls(&self, calls: [u64; 2]) {
+        self.0.expected.set(Some((calls, Instant::now())));
+    }
+
     fn bar(&self, name: &str, total: usize) -> Box<dyn Bar> {
         let pace = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             if state.pos() > 0 {
@@ -127,6 +150,20 @@ impl Progress for Terminal {
         let last_line = Cell::new(Instant::now());
         Box::new(Counter { terminal: self.clone(), bar, tokens: Cell::new(0), last_line })
     }
+}
+
+/// How long the fewest and the most `calls` take, if `made` took `elapsed`.
+fn time_left(calls: [u64; 2], made: u64, elapsed: Duration) -> Option<String> {
+    if made == 0 || calls[1] == 0 || elapsed < SETTLED_PACE {
+        return None;
+    }
+    let minutes = |calls: u64| (elapsed.as_secs_f64() * calls as f64 / made as f64 / 60.0).ceil() as u64;
+    Some(match calls.map(minutes) {
+        [least, most] if least == 0 || least == most => {
+            format!("up to {}", text::count(most as usize, "minute"))
+        }
+        [least, most] => format!("{least} to {most} minutes"),
+    })
 }
 
 struct Counter {
@@ -170,5 +207,18 @@ impl Drop for Counter {
             self.line(None);
         }
         self.bar.finish_and_clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_follows_the_pace_and_is_not_guessed_early_or_late() {
+        let left = |calls, seconds| time_left(calls, 100, Duration::from_secs(seconds));
+        assert_eq!(left([200, 950], 60).unwrap(), "2 to 10 minutes");
+        assert_eq!(left([0, 50], 60).unwrap(), "up to 1 minute");
+        assert_eq!([left([200, 950], 5), left([0, 0], 60)], [None, None]);
     }
 }

@@ -158,6 +158,11 @@ impl Job<'_> {
     pub fn least(&self) -> Vec<Calls> {
         LEAST.calls(self)
     }
+
+    /// Of all roles, in a short run and in a long one.
+    pub fn likely_calls(&self) -> [u64; 2] {
+        [SHORT, LONG].map(|course| course.calls(self).iter().map(|calls| calls.count).sum())
+    }
 }
 
 impl Course {

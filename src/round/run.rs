@@ -110,12 +110,14 @@ impl<'a> Run<'a> {
             }
         };
         let screen = Screen::new(bench, &cases, options.full).keeping(reserve);
+        let (harness, folds, plan) = (&base.harness, start.folds, Plan::of(&start));
+        let job = Job { bench, harness, partition: &partition, folds, plan, full: options.full };
+        if options.driver == Driver::Run {
+            bench.services.progress.expect_calls(job.likely_calls());
+        }
         if bench.services.models.meter.spent_on_run().is_empty() && options.driver != Driver::Person {
-            let (harness, folds, plan) = (&base.harness, start.folds, Plan::of(&start));
-            let least =
-                Job { bench, harness, partition: &partition, folds, plan, full: options.full }.least();
             // The run stays open with its options, for when the budget has been raised.
-            spending::require_enough(bench, &least)
+            spending::require_enough(bench, &job.least())
                 .or_else(|short| history.note(base.commit, &start).and(Err(short)))?;
         }
         if bench.cases.all[cases[0]].task().is_none() {

@@ -175,13 +175,13 @@ async fn judge(
         true if look.course.must_pass_failed > 0 => {
             (Verdict::Kept, "withdrawn, since it fails a must-pass case")
         }
-        true => (Verdict::Kept, "withdrawn, since the held-out cases show a real loss"),
+        true => (Verdict::Kept, "withdrawn, since the gate shows a real loss"),
         false if look.comparison.high.is_some_and(|high| high < 0.0) => (
             Verdict::Review,
-            "its held-out loss did not show in a second run, but a removed rule may still guard a case",
+            "its loss at the gate did not show in a second run, but a removed rule may still guard a case",
         ),
         false if verdict::worst_case(&look, Power::telling(bench, &bench.part(tested))) < -LARGE_LOSS => {
-            (Verdict::Review, "the held-out cases are too few or too noisy to rule out a large loss")
+            (Verdict::Review, "the cases are too few or too noisy to rule out a large loss")
         }
         false => (Verdict::Review, "a removed rule may guard a case that the data does not hold"),
     };
