@@ -28,6 +28,9 @@ use crate::{
     services::Services,
 };
 
+/// On a narrow server, each side of a paired test makes so many calls in a row.
+const PAIRS_IN_A_ROW: usize = 8;
+
 /// A case and its trial number.
 pub type Job<'a> = (&'a Case, u32);
 /// Attempts as they end, each with its index among the jobs.
@@ -104,9 +107,8 @@ impl Executor {
             Self::Agent(agent) => agent.run(harness, jobs),
             Self::Harbor(harbor) => harbor.run(harness, jobs),
             Self::Command(command) => command.run(harness, jobs),
-            Self::Model(model) => {
-                each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))
-            }
+            Self::Model(model) => model
+                .in_turn(each(jobs, model.ceiling(), move |(case, trial)| model.run(harness, case, trial))),
         }
     }
 }
@@ -138,18 +140,26 @@ pub fn run_pairs<'a>(
         };
         return stream::select(side(0), side(1)).boxed_local();
     };
+    let numbers = Vec::from_iter(0..jobs.len());
+    let blocks = numbers.chunks(if first.is_narrow() { PAIRS_IN_A_ROW } else { 1 }).enumerate();
     // Neither side always goes first.
-    let side_of = |call: usize| (call + call / 2) % 2;
-    let (calls, next) = (jobs.iter().flat_map(|&job| [job; 2]).collect(), Cell::new(0));
+    let halves = blocks.flat_map(|(place, block)| [(place % 2, block), (1 - place % 2, block)]);
+    let order: Rc<[(usize, usize)]> =
+        halves.flat_map(|(side, block)| block.iter().map(move |&job| (side, job))).collect();
+    let (calls, next, started) =
+        (order.iter().map(|&(_, job)| jobs[job]).collect(), Cell::new(0), order.clone());
     let run = move |(case, trial): Job<'a>| {
-        let side = side_of(next.replace(next.get() + 1));
+        let (side, _) = started[next.replace(next.get() + 1)];
         [first, second][side].run(sides[side].1, case, trial)
     };
-    each(calls, first.ceiling(), run).map_ok(move |(call, ran)| (side_of(call), call / 2, ran)).boxed_local()
+    first
+        .in_turn(each(calls, first.ceiling(), run))
+        .map_ok(move |(call, ran)| (order[call].0, order[call].1, ran))
+        .boxed_local()
 }
 
-/// Runs `width` jobs at a time. After an error no more start, and it comes last: the jobs that are running
-/// are paid for, so they get to finish.
+/// Runs `width` jobs at a time. After an error no more start, and it comes last: the jobs that are
+/// running are paid for, so they get to finish.
 fn each<'a, F>(jobs: Vec<Job<'a>>, width: usize, run: impl Fn(Job<'a>) -> F + 'a) -> Attempts<'a>
 where
     F: Future<Output = Result<Ran<Attempt>>> + 'a,

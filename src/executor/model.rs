@@ -6,9 +6,11 @@ use std::{
     rc::Rc,
 };
 
-use futures_util::future::try_join_all;
+use futures_util::{FutureExt, StreamExt, future::try_join_all};
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
+use super::Attempts;
 use crate::{
     base::Result,
     cases::{
@@ -28,12 +30,17 @@ use crate::{
     services::Services,
 };
 
+/// A server that takes so few calls at once is mostly a local one. It keeps few prompts in its cache, and takes many
+/// times as long for a call with another.
+const NARROW: usize = 4;
+
 pub struct ModelExecutor {
     services: Rc<Services>,
     model: Model,
     identity: Digest,
     /// The columns that `[data] input` reads, if it is set.
     input: Option<Vec<String>>,
+    turn: Mutex<()>,
     /// By the harness's digest, each with its system prompt if that is the same for every case.
     prompts: RefCell<HashMap<Digest, (Prompt, Option<System>)>>,
     /// Whether the user's own prompt has a value for each variable.
@@ -57,6 +64,7 @@ impl ModelExecutor {
             model,
             input: input.map(|input| input.names()),
             prompts: RefCell::default(),
+            turn: Mutex::default(),
             is_filled: OnceCell::new(),
         })
     }
@@ -71,6 +79,23 @@ impl ModelExecutor {
 
     pub fn ceiling(&self) -> usize {
         self.model.ceiling()
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        self.ceiling() <= NARROW
+    }
+
+    /// On a narrow server, versions run one after another.
+    pub fn in_turn<'a>(&'a self, attempts: Attempts<'a>) -> Attempts<'a> {
+        if !self.is_narrow() {
+            return attempts;
+        }
+        let holding = move |turn| {
+            attempts.inspect(move |_| {
+                let _until_the_stream_is_dropped = &turn;
+            })
+        };
+        self.turn.lock().map(holding).flatten_stream().boxed_local()
     }
 
     pub fn preview(&self, harness: &Harness, case: &Case) -> Result<String> {

@@ -136,3 +136,12 @@ fn a_commit_says_its_subject_once_and_the_reasons_keep_it() {
         "Name smoke as urgent\n\nIt was missed."
     );
 }
+
+#[test]
+fn a_server_that_takes_one_call_at_a_time_seldom_has_to_change_its_prompt() {
+    let lab = Labelling::new();
+    assert_eq!(lab.set("executor", "concurrency", "1").json(&["run"])["verdict"], "adopted");
+    let prompts: Vec<String> = lab.mock.requests().iter().map(|request| request.system()).collect();
+    let changes = prompts.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    assert!(prompts.len() > 25 * changes, "{changes} in {}", prompts.len());
+}
