@@ -72,6 +72,10 @@ impl Executor {
         }
     }
 
+    pub fn is_model(&self) -> bool {
+        matches!(self, Self::Model(_))
+    }
+
     /// Covers all that can change an attempt, apart from the harness and the case.
     pub fn identity(&self) -> Digest {
         match self {

@@ -45,7 +45,14 @@ impl<'a> Caller<'a> {
         self.bench.project().layout.require_text(&harness.files)?;
         let first = &cases[..cases.len().min(SMOKE_CASES)];
         let mut attempts = self.recall(harness, first);
-        self.call("smoke test", harness, self.missing(first, &attempts), &mut attempts, usize::MAX).await?;
+        // One sound reply is enough. A program is started once for all, since that may take long.
+        for taken in [if self.bench.executor.is_model() { 1 } else { first.len() }, first.len()] {
+            let jobs = self.missing(&first[..taken.min(first.len())], &attempts);
+            self.call("smoke test", harness, jobs, &mut attempts, usize::MAX).await?;
+            if attempts.values().all(|ran| matches!(ran, Ran::Done(Attempt { failure: None, .. }))) {
+                return Ok(());
+            }
+        }
         let outages = outages(&attempts);
         if outages.len() * 2 > attempts.len() {
             return Err(unavailable(outages.len(), attempts.len(), outages[0]));

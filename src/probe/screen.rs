@@ -27,7 +27,10 @@ const WHOLE: usize = 120;
 /// The first sample of the right cases that use one word, and of all right cases.
 const PER_WORD: usize = 2;
 const AT_LARGE: usize = 12;
-/// Any edit flips a few cases by chance, so a sample shows harm only if one in so many breaks.
+/// First samples of up to this size run beside the failures. Waiting to see if they are needed would save few calls.
+const AHEAD: usize = 48;
+/// Any edit flips a few cases by chance, so a sample shows harm only if one in so many breaks, and in all but
+/// the smallest, more than one.
 const HARM: usize = 16;
 /// A word in a larger share of the cases says nothing about which ones an edit reaches.
 const COMMON_WORD: f64 = 0.2;
@@ -108,13 +111,15 @@ impl<'a> Screen<'a> {
         Ok(probe)
     }
 
-    /// Tries `harness`, which was made from `parent`. Its probe covers the same cases.
+    /// Tries `harness`, which was made from `parent`. Its probe covers the same cases. The samples stop growing once
+    /// `most_broken` cases have broken.
     pub async fn try_out(
         &self,
         name: &str,
         harness: &Harness,
         parent: Reference<'_>,
         base: Option<Reference<'_>>,
+        most_broken: usize,
     ) -> Result<Probe> {
         let (bench, known) = (self.bench, &parent.probe.outcomes);
         let mut met: Vec<usize> =
@@ -128,8 +133,17 @@ impl<'a> Screen<'a> {
         met.truncate(excess.map_or(met.len(), |(place, _)| place));
 
         let mut probe = Probe { stands_for: Some(self.strata.clone()), ..parent.probe.inherited_on(&met) };
-        let (mut right, first): (Vec<usize>, Vec<usize>) =
+        let (mut right, mut first): (Vec<usize>, Vec<usize>) =
             met.iter().partition(|&case| is_right(case) && !bench.cases.all[*case].must_pass);
+        // Each candidate has samples of its own: one that was mended on a sample would look best on it.
+        right.sort_by_cached_key(|&case| bench.cases.all[case].key.with(harness.digest.bytes()));
+        let mut pools = self.near(&Edits::between(&parent.harness.files, &harness.files), &right);
+        pools.push(Pool { cases: right.clone(), taken: 0, next: AT_LARGE });
+        let affordable = || bench.services.models.meter.affordable(Account::Executor);
+        let ahead = drawn(&pools);
+        if ahead.len() <= AHEAD && affordable().is_none() {
+            first.extend(ahead);
+        }
         probe.add(bench.probe(name, harness, &first, base).await?);
         // The cases left can only break. So it has lost, unless it is as good for less text.
         if probe.contrast(parent.probe).fixed.is_empty()
@@ -138,19 +152,14 @@ impl<'a> Screen<'a> {
             return Ok(Probe { stopped: true, ..probe });
         }
 
-        // Each candidate has samples of its own: one that was mended on a sample would look best on it.
-        right.sort_by_cached_key(|&case| bench.cases.all[case].key.with(harness.digest.bytes()));
-        let mut pools = self.near(&Edits::between(&parent.harness.files, &harness.files), &right);
-        pools.push(Pool { cases: right.clone(), taken: 0, next: AT_LARGE });
         let mut untried = self.most_right;
-        while !pools.is_empty() && untried > 0 {
-            let drawn: BTreeSet<usize> = pools.iter().flat_map(Pool::draw).copied().collect();
+        while !pools.is_empty() && untried > 0 && probe.contrast(parent.probe).broken.len() < most_broken {
+            let drawn = drawn(&pools);
             let is_new = |case: &usize| drawn.contains(case) && probe.inherited.contains(case);
             let mut new: Vec<usize> = right.iter().copied().filter(is_new).take(untried).collect();
             untried -= new.len();
             // The other candidates of the step draw on the same budget.
-            let left = bench.services.models.meter.affordable(Account::Executor);
-            let room = left.map(|left| (left.saturating_sub(self.reserve) / 3) as usize);
+            let room = affordable().map(|left| (left.saturating_sub(self.reserve) / 3) as usize);
             if let Some(room) = room.filter(|&room| bench.caller().uncached(harness, &new) > room) {
                 new.truncate(room / bench.repeats() as usize);
                 pools.clear();
@@ -198,10 +207,15 @@ impl Pool {
 
     /// Moves on to a larger draw if enough cases of this one `broke`, and says whether there is one.
     fn grow_if(&mut self, broke: impl Fn(&usize) -> bool) -> bool {
-        let is_harmed = self.draw().iter().filter(|case| broke(case)).count() * HARM >= self.draw().len();
+        let (drawn, broken) = (self.draw().len(), self.draw().iter().filter(|case| broke(case)).count());
+        let is_harmed = broken * HARM >= drawn && (broken > 1 || drawn <= PER_WORD);
         (self.taken, self.next) = (self.taken + self.draw().len(), self.next * 4);
         is_harmed && self.taken < self.cases.len()
     }
+}
+
+fn drawn(pools: &[Pool]) -> BTreeSet<usize> {
+    pools.iter().flat_map(Pool::draw).copied().collect()
 }
 
 fn words(text: &str) -> BTreeSet<String> {
@@ -212,7 +226,7 @@ fn words(text: &str) -> BTreeSet<String> {
 mod tests {
     use super::*;
 
-    fn drawn(size: usize, broke: impl Fn(&usize) -> bool + Copy) -> usize {
+    fn taken(size: usize, broke: impl Fn(&usize) -> bool + Copy) -> usize {
         let mut pool = Pool { cases: (0..size).collect(), taken: 0, next: PER_WORD };
         while pool.grow_if(broke) {}
         pool.taken
@@ -221,9 +235,10 @@ mod tests {
     #[test]
     fn a_sample_grows_for_as_long_as_it_shows_harm() {
         assert_eq!(
-            [drawn(100, |_| false), drawn(100, |&case| case == 1), drawn(100, |_| true)],
+            [taken(100, |_| false), taken(100, |&case| case == 1), taken(100, |_| true)],
             [2, 10, 100]
         );
-        assert_eq!(drawn(100, |case| [1, 5, 20].contains(case)), 42, "one in 32 may be chance");
+        assert_eq!(taken(100, |case| [1, 5].contains(case)), 10, "a lone one may be chance");
+        assert_eq!(taken(900, |case| [1, 5, 6, 20, 21, 50, 51].contains(case)), 170, "and so may two in 128");
     }
 }

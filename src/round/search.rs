@@ -24,6 +24,9 @@ use crate::{
 /// A step meets more batches until it has this many failures to learn from.
 const ENOUGH_FAILURES: usize = 10;
 
+/// So many broken cases show a composer what to mend.
+const AMPLE_HARM: usize = 12;
+
 /// A version with its probe on the training cases.
 #[derive(Clone, Debug)]
 pub struct Measured {
@@ -234,11 +237,21 @@ impl Search<'_> {
         let labels = self.labels(step.number).filter(|label| !(step.inv_rests && label.role == Role::Inv));
         let proposed =
             labels.map(async |label| match propose::propose(self, step, label, &evidence).await? {
-                Some(version) => self.measure(version, &step.parent, step).await.map(Some),
+                Some(version) => self.try_out(version, &step.parent, step, AMPLE_HARM).await.map(Some),
                 None => Ok(None),
             });
         let mut made: Vec<Measured> = try_join_all(proposed).await?.into_iter().flatten().collect();
+        let is_cut_short =
+            |&place: &usize| made[place].probe.contrast(&step.parent.probe).broken.len() >= AMPLE_HARM;
+        let mut flattered: Vec<usize> = (0..made.len()).filter(is_cut_short).collect();
         made.extend(compose::compose_all(self, step, &made).await?);
+        // The rest of a candidate's harm matters only if no composition has mended it.
+        while let Some(best) = self.feedback.best(&made)
+            && let Some(at) = flattered.iter().position(|&place| made[place].label() == best.label())
+        {
+            let version = best.version.clone();
+            made[flattered.swap_remove(at)] = self.measure(version, &step.parent, step).await?;
+        }
         Ok(made)
     }
 
@@ -259,8 +272,18 @@ impl Search<'_> {
 
     /// Tries a version on the cases that can tell it from `nearest`, the version that it differs least from.
     pub async fn measure(&self, version: Version, nearest: &Measured, step: &Step) -> Result<Measured> {
-        let base = self.feedback.reference(&step.base);
-        let probe = self.screen.try_out(&version.label, &version.harness, nearest.reference(), base).await?;
+        self.try_out(version, nearest, step, usize::MAX).await
+    }
+
+    async fn try_out(
+        &self,
+        version: Version,
+        nearest: &Measured,
+        step: &Step,
+        most_broken: usize,
+    ) -> Result<Measured> {
+        let (base, nearest) = (self.feedback.reference(&step.base), nearest.reference());
+        let probe = self.screen.try_out(&version.label, &version.harness, nearest, base, most_broken).await?;
         self.rate(version, probe, step).await
     }
 

@@ -145,3 +145,21 @@ fn a_server_that_takes_one_call_at_a_time_seldom_has_to_change_its_prompt() {
     let changes = prompts.windows(2).filter(|pair| pair[0] != pair[1]).count();
     assert!(prompts.len() > 25 * changes, "{changes} in {}", prompts.len());
 }
+
+#[test]
+fn a_harmful_candidate_is_tried_no_further_unless_it_would_win() {
+    let run = |composer: &str| {
+        let lab = project(1, 900, |call| match call.case % 10 {
+            0 => call.prompt.contains("HELPS"),
+            other => other > 4 || !call.prompt.contains("HARMS"),
+        });
+        let editor = format!(
+            "case $HARNESS_ROLE in dom) add Rules HELPS; add Rules HARMS;; compose) {composer};; esac"
+        );
+        let run = lab.editor(&editor).json(&["run", "--k", "1"]);
+        (run["winner"].clone(), run["versions"][1]["scored"].as_u64().unwrap())
+    };
+    let (mended, unmended) = (run("sed -i /HARMS/d prompt.md"), run(":"));
+    assert_eq!([&mended.0, &unmended.0], ["agg1", "base"]);
+    assert!(mended.1 < 150 && unmended.1 > 400, "{mended:?} {unmended:?}");
+}
