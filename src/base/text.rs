@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, path::Path};
 
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::{AtPath, Error, Result};
 
@@ -44,6 +44,40 @@ pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
         (token, rest) = rest.split_at(end);
         Some(token)
     })
+}
+
+/// Whether `part` stands in `text` other than inside a longer word or number.
+pub fn holds_whole(text: &str, part: &str) -> bool {
+    let mut from = 0;
+    while let Some(start) = text.get(from..).and_then(|rest| Some(from + rest.find(part)?)) {
+        if !is_joined(&text[..start], &text[start..])
+            && !is_joined(&text[..start + part.len()], &text[start + part.len()..])
+        {
+            return true;
+        }
+        from = start + part.chars().next().map_or(1, char::len_utf8);
+    }
+    false
+}
+
+/// Whether one word or number runs from the end of `left` into `right`. Scripts without spaces show no word's end.
+fn is_joined(left: &str, right: &str) -> bool {
+    const MULTIPLES: &str = "十百千万萬亿億";
+    // Thai, Lao, Tibetan, Burmese and Khmer.
+    let is_unspaced = |c: char| is_cjk(c) || matches!(c as u32, 0x0E00..=0x109F | 0x1780..=0x17FF);
+    let in_word =
+        |c: char| c.is_numeric() || ((c.is_alphabetic() || is_combining_mark(c)) && !is_unspaced(c));
+    let is_numeral = |c: char| "〇零一二两三四五六七八九".contains(c) || MULTIPLES.contains(c);
+    let (mut before, mut after) = (left.chars().rev(), right.chars());
+    let (Some(last), Some(next)) = (before.next(), after.next()) else { return false };
+    match (last, next) {
+        ('.' | ',', _) if next.is_numeric() => before.next().is_some_and(char::is_numeric),
+        (_, '.' | ',') if last.is_numeric() => after.next().is_some_and(char::is_numeric),
+        // A sign, and no hyphen.
+        ('-' | '−', _) => next.is_numeric() && !before.next().is_some_and(in_word),
+        _ if last.is_numeric() && MULTIPLES.contains(next) => true,
+        _ => (in_word(last) && in_word(next)) || (is_numeral(last) && is_numeral(next)),
+    }
 }
 
 /// Search terms: folded words, and pairs of neighbouring CJK characters.

@@ -72,13 +72,28 @@ pub struct Drafted {
     pub agreed: usize,
 }
 
+impl Drafted {
+    /// For a gate, whose cases may be only a part of those that were reviewed.
+    pub fn among_tested(self) -> String {
+        let verb = if self.model_labelled == 1 { "is" } else { "are" };
+        format!(
+            "{} of these cases {verb} model-labelled; in the whole data set, {}",
+            self.model_labelled,
+            self.review()
+        )
+    }
+
+    fn review(self) -> String {
+        match self.reviewed {
+            0 => "no person has reviewed a draft".into(),
+            reviewed => format!("a person agreed with {} of {reviewed} drafts reviewed", self.agreed),
+        }
+    }
+}
+
 impl fmt::Display for Drafted {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} model-labelled; ", self.model_labelled)?;
-        match self.reviewed {
-            0 => write!(f, "no person has reviewed a draft"),
-            reviewed => write!(f, "a person agreed with {} of {reviewed} drafts reviewed", self.agreed),
-        }
+        write!(f, "{} model-labelled; {}", self.model_labelled, self.review())
     }
 }
 

@@ -31,6 +31,14 @@ fn standing(ui: &Ui) -> Result<(String, String)> {
         };
     }
     let project = ui.project()?;
+    if let Some(path) =
+        project.config.data.path.as_ref().filter(|path| !project.config.root.join(path).exists())
+    {
+        return said(
+            &format!("There are no cases yet, since {path} does not exist."),
+            "`git harness label LOGS` writes it from your logs. If you have the file, correct [data] path.",
+        );
+    }
     let (history, head) = (History::new(&project), project.repo.resolve("HEAD"));
     let harness = head.map(|head| project.harness_at(head)).transpose()?;
     let Some(harness) = harness.filter(|harness| !harness.files.is_empty()) else {

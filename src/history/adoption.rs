@@ -116,7 +116,7 @@ pub fn message(
     );
     let reasons = history.candidate(winner.commit).map(|candidate| candidate.reasons).unwrap_or_default();
     let reasons = match look.course.drafts {
-        Some(drafts) => format!("{}\n\nCases: {drafts}.", reasons.trim_end()),
+        Some(drafts) => format!("{}\n\nLabels: {}.", reasons.trim_end(), drafts.among_tested()),
         None => reasons,
     };
     let proof = if proven { look.proof() } else { Proof::Unproven };

@@ -11,18 +11,20 @@ use crate::{
 };
 
 /// Too long for a headline, so that a commit's subject names the files instead.
-const NOTICE: &str = "The cases are private so what the editor wrote stays in the clone that made this as";
+const NOTICE: &str =
+    "The cases are private and so the editor's words were kept only in the clone that made this";
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"{NOTICE} ([0-9a-f]{{10}})\.")));
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| regex(&format!(r"{NOTICE} \(id ([0-9a-f]{{10}})\)\. Run `[^`]+` there to read them\.")));
 
-/// Stores `text`, and gives the sentence that stands for it.
-pub fn keep(history: &History, text: &str) -> Result<String> {
+/// Stores `text`, and gives the notice that stands for it. `command` is the one of ours that prints it.
+pub fn keep(history: &History, text: &str, command: &str) -> Result<String> {
     let (folder, name) = (folder(history), Digest::of([text]).short());
     fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(&name), text)).at(&folder)?;
-    Ok(format!("{NOTICE} {name}."))
+    Ok(format!("{NOTICE} (id {name}). Run `git harness {command}` there to read them."))
 }
 
-/// `text` with what this clone has stored in place of the sentences that stand for it. Not for git.
+/// `text` with what this clone has stored in place of the notices that stand for it. Not for git.
 pub fn recall(history: &History, text: &str) -> String {
     let stored =
         |found: &Captures| fs::read_to_string(folder(history).join(&found[1])).unwrap_or(found[0].into());

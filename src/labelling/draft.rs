@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use crate::{
     base::{Error, Result, text},
-    cases::{Case, Cases, attachment::Attachment, field::as_text},
+    cases::{Case, Cases, attachment::Attachment, field::as_text, label},
     config::{AgentName, Lists},
     editor::mission,
     model::{Account, Message, Model, Request, System},
     probe::editor_as_judge,
     record::{Ran, Split},
-    score::json_in,
+    score::{Reader, json_in},
     services::Services,
 };
 
@@ -39,16 +39,32 @@ pub async fn drafts(
     let model = is_model.then(|| services.models.open(editor, Account::Editor)).transpose()?;
     let (system, bar) =
         (System::new(&instructions(services, known)?), services.progress.bar("drafts", cases.len()));
+    let score = &services.project.config.score;
+    let form = Form {
+        reader: Reader::new(&services.project.config)?,
+        has_path: score.answer.is_some(),
+        has_classes: !score.classes.is_empty()
+            || known.is_some_and(|known| !known.classes.is_empty() && !label::are_objects(&known.all)),
+    };
     let one = async |case: &&Case| {
         let said = ask(services, model.as_ref(), &system, case).await?;
         bar.step(0);
-        Ok::<_, Error>(read(text::split_reasoning(&said).1))
+        Ok::<_, Error>(said)
     };
-    stream::iter(cases)
+    let said: Vec<String> = stream::iter(cases)
         .map(one)
         .buffered(model.as_ref().map_or(PROGRAMS_AT_ONCE, |model| model.ceiling() * 4))
         .try_collect()
-        .await
+        .await?;
+    let drafts: Vec<_> = said.iter().map(|said| form.read(text::split_reasoning(said).1)).collect();
+    match said.first().filter(|_| drafts.iter().all(Option::is_none)) {
+        Some(first) => Err(Error::input(format!(
+            "none of the editor's drafts holds a label; the first is {:?}",
+            text::line(first, 200)
+        ))
+        .hint(r#"it is asked for {"reason", "label", "sure"}; set a stronger [editor] model, or correct [score] answer"#)),
+        None => Ok(drafts),
+    }
 }
 
 fn instructions(services: &Services, known: Option<&Cases>) -> Result<String> {
@@ -101,16 +117,34 @@ async fn ask(services: &Rc<Services>, model: Option<&Model>, system: &System, ca
     }
 }
 
-fn read(said: &str) -> Option<DraftLabel> {
-    let draft = match json_in(said, |value| value.get("label").is_some()) {
-        Ok((mut value, _)) if value.get("label").is_some() => {
-            let doubt = (value["sure"] == false).then(|| format!("unsure: {}", as_text(&value["reason"])));
-            DraftLabel { label: value["label"].take(), doubt }
-        }
-        // Some models give the bare label, as the prompt that they were shown asks.
-        Ok((label, false)) => DraftLabel { label, doubt: None },
-        _ if said.split_whitespace().count() < 4 => DraftLabel { label: said.into(), doubt: None },
-        _ => return None,
-    };
-    Some(draft).filter(|draft| !as_text(&draft.label).trim().is_empty())
+/// What a label looks like in this project.
+struct Form {
+    reader: Reader,
+    /// `[score] answer` is set, so a whole reply is no label.
+    has_path: bool,
+    has_classes: bool,
+}
+
+impl Form {
+    /// Some models answer as the prompt that they were shown asks, in place of the draft or inside it.
+    fn read(&self, said: &str) -> Option<DraftLabel> {
+        let answer = |value: &Value| self.reader.answer_in(value);
+        let json = json_in(said, |value| value.get("label").is_some())
+            .or_else(|_| json_in(said, |value| answer(value).is_some()));
+        let (label, doubt) = match json {
+            Ok((mut value, _)) if value.get("label").is_some() => {
+                let doubt =
+                    (value["sure"] == false).then(|| format!("unsure: {}", as_text(&value["reason"])));
+                (answer(&value["label"]).unwrap_or(value["label"].take()), doubt)
+            }
+            Ok((value, _)) if self.has_path && value.is_object() => (answer(&value)?, None),
+            Ok((value, _)) => (answer(&value).unwrap_or(value), None),
+            Err(_) if said.split_whitespace().count() < 4 && !said.contains(['{', '`']) => {
+                (said.into(), None)
+            }
+            Err(_) => return None,
+        };
+        let is_label = !(as_text(&label).trim().is_empty() || (self.has_classes && label.is_object()));
+        is_label.then_some(DraftLabel { label, doubt })
+    }
 }

@@ -51,6 +51,17 @@ pub struct Item {
     doubt: f64,
 }
 
+impl Item {
+    /// An object can be corrected only to an object, or to nothing.
+    pub(super) fn require_form(&self, new: &str) -> Result<()> {
+        match self.label.starts_with('{') && label::object(new).is_none() && !label::is_nothing(new) {
+            true => Err(Error::input(format!("{:?} is no JSON object", text::line(new, 60)))
+                .hint("write the whole label")),
+            false => Ok(()),
+        }
+    }
+}
+
 pub enum Decision {
     Agree,
     Correct(String),
@@ -245,10 +256,7 @@ impl Review {
         let revision = document.revision(row);
         match decision {
             Decision::Correct(new) if label::key(&new) != label::key(&item.label) => {
-                if item.label.starts_with('{') && label::object(&new).is_none() && !label::is_nothing(&new) {
-                    return Err(Error::input(format!("{:?} is no JSON object", text::line(&new, 60)))
-                        .hint("write the whole label"));
-                }
+                item.require_form(&new)?;
                 document.set(row, &self.column, loose_json::parse(&new).unwrap_or(new.into()))?;
                 self.progress.corrected += 1;
             }

@@ -1,6 +1,9 @@
 //! A review as a spreadsheet, and its decisions read back.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
 use super::{Decision, Review};
 use crate::{
@@ -17,6 +20,7 @@ use crate::{
 const DECISION: &str = "decision";
 const AGREE: &str = "ok";
 const LEAVE_OUT: &str = "drop";
+const BAD_ROWS_SHOWN: usize = 20;
 pub const HOW_TO: &str = "In its decision column, write ok, drop or the right label.";
 
 /// The letters keep a spreadsheet from taking it for a number. Its end tells whether the label has changed since.
@@ -46,8 +50,16 @@ pub fn read(review: &mut Review, path: &str) -> Result<()> {
     let table = Table::read(Path::new(""), path, &DataConfig::default(), &wanted)?;
     let places: HashMap<String, usize> =
         review.items.iter().enumerate().map(|(at, item)| (item.id.clone(), at)).collect();
+    let classes =
+        Vec::from_iter(review.classes.iter().map(String::as_str).collect::<BTreeSet<_>>()).join(", ");
+    let name_a_class = format!(
+        "write ok, drop or one of: {}; a new label goes under [score] classes",
+        text::line(&classes, 600)
+    );
+    let (mut decisions, mut faults) = (Vec::new(), Vec::new());
     for (line, row) in &table.rows {
-        let bad = |cause: String, remedy: &str| Error::input(format!("{path}:{line}: {cause}")).hint(remedy);
+        let mut bad =
+            |error: Error| faults.push(Error { message: format!("{path}:{line}: {error}"), ..error });
         let cells = pick(row, &wanted);
         let [written_id, shown, said] =
             wanted.each_ref().map(|name| as_text(&cells[name]).trim().trim_start_matches('\'').to_owned());
@@ -67,31 +79,46 @@ pub fn read(review: &mut Review, path: &str) -> Result<()> {
             _ => Decision::Correct(said),
         };
         let Some(&at) = places.get(item) else {
-            if matches!(decision, Decision::LeaveOut) {
-                continue;
+            if !matches!(decision, Decision::LeaveOut) {
+                bad(Error::input(format!("no case has the id {:?}", text::line(&written_id, 40)))
+                    .hint("leave the ids as they are, or write a new sheet"));
             }
-            return Err(bad(
-                format!("no case has the id {:?}", text::line(&written_id, 40)),
-                "leave the ids as they are, or write a new sheet",
-            ));
+            continue;
         };
         let now = &review.items[at].label;
-        let decision = match decision {
+        let checked = match &decision {
             Decision::Correct(new)
-                if !review.classes.is_empty() && !now.starts_with('[') && !is_class(&new) =>
+                if !review.classes.is_empty() && !now.starts_with('[') && !is_class(new) =>
             {
-                return Err(bad(
-                    format!("{:?} is none of the labels", text::line(&new, 40)),
-                    "correct it, or list it under [score] classes",
-                ));
+                Err(Error::input(format!("{:?} is none of the labels", text::line(new, 40)))
+                    .hint(&name_a_class))
             }
+            Decision::Correct(new) => review.items[at].require_form(new),
             // The person agreed with a label that the row no longer has.
             Decision::Agree if id(item, now) != written_id => continue,
-            other => other,
+            _ => Ok(()),
         };
+        match checked {
+            Ok(()) => decisions.push((line, at, decision)),
+            Err(error) => bad(error),
+        }
+    }
+    if !faults.is_empty() {
+        return Err(refusal(path, &faults));
+    }
+    for (line, at, decision) in decisions {
         review
             .decide(at, decision)
             .map_err(|error| Error { message: format!("{path}:{line}: {error}"), ..error })?;
     }
     review.save()
+}
+
+fn refusal(path: &str, faults: &[Error]) -> Error {
+    let more = (faults.len() > BAD_ROWS_SHOWN).then(|| format!("and {} more", faults.len() - BAD_ROWS_SHOWN));
+    let listed: Vec<String> = faults.iter().take(BAD_ROWS_SHOWN).map(Error::to_string).chain(more).collect();
+    let hints: BTreeSet<&str> = faults.iter().filter_map(|fault| fault.hint.as_deref()).collect();
+    let rows = text::count(faults.len(), "row");
+    Error::input(format!("{rows} of {path} cannot be read, so nothing was saved:\n  {}", listed.join("\n  ")))
+        .hint(Vec::from_iter(hints).join("; "))
 }

@@ -23,8 +23,10 @@ pub struct Partition {
     pub train: Vec<usize>,
     /// Held out, never shown to an editor, and with no near-duplicate that was or will be.
     pub judges: Vec<usize>,
-    /// The held-out cases that cannot judge.
-    pub spoilt: usize,
+    /// The held-out cases that cannot judge, since a training case is a near-duplicate.
+    duplicated: usize,
+    /// The others that cannot, since an editor has seen them.
+    seen: usize,
     /// The notes hold figures of its training side.
     is_in_use: bool,
 }
@@ -34,6 +36,7 @@ impl Partition {
         let (train, held_out, families) =
             (bench.part(Part::Train), bench.part(Part::Holdout), bench.families());
         let mut known: HashSet<Digest> = train.iter().map(|&case| families[case]).collect();
+        let duplicated = held_out.iter().filter(|&&case| known.contains(&families[case])).count();
         let seen: HashSet<u32> = notes.all::<Seen>().flat_map(|noted| noted.record.marks).collect();
         if !seen.is_empty() {
             let marks = families::marks(&bench.cases.all, families);
@@ -43,7 +46,7 @@ impl Partition {
         let judges: Vec<usize> =
             held_out.iter().copied().filter(|&case| !known.contains(&families[case])).collect();
         let is_in_use = notes.count::<Measurement>(|header| header.split == Some(Part::Train)) > 0;
-        Self { spoilt: held_out.len() - judges.len(), train, judges, is_in_use }
+        Self { duplicated, seen: held_out.len() - judges.len() - duplicated, train, judges, is_in_use }
     }
 
     /// How many folds a new run takes, if it is cross-validated.
@@ -73,7 +76,7 @@ impl Partition {
             order.iter().map(|(family, _)| *family).zip((0..folds).cycle()).collect();
         let fold = |fold: u32| {
             let (judges, train) = (0..all.len()).partition(|&case| fold_of[&families[case]] == fold);
-            Self { train, judges, spoilt: 0, is_in_use: false }
+            Self { train, judges, duplicated: 0, seen: 0, is_in_use: false }
         };
         (0..folds).map(fold).collect()
     }
@@ -88,12 +91,15 @@ impl Partition {
 
     /// Why some held-out cases will not judge, if any will not.
     pub fn remark(&self) -> Option<String> {
-        (self.spoilt > 0).then(|| {
-            format!(
-                "{} cannot judge: an editor has seen them, or a near-duplicate of them is a training case.",
-                text::count(self.spoilt, "held-out case")
-            )
-        })
+        let cause = match (self.duplicated, self.seen) {
+            (0, 0) => return None,
+            (_, 0) => "each has a near-duplicate among the training cases".into(),
+            (0, _) => "an editor saw each, or a near-duplicate of it, in an earlier run".into(),
+            (duplicated, seen) => format!(
+                "the training cases hold a near-duplicate of {duplicated}, and an editor saw {seen} in an earlier run"
+            ),
+        };
+        Some(format!("{} cannot judge: {cause}.", text::count(self.duplicated + self.seen, "held-out case")))
     }
 }
 

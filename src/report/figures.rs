@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Table, thousands};
 use crate::{
+    base::text,
     history::{Logged, Measurement, SkillFigures},
     score::Metric,
 };
@@ -51,6 +52,15 @@ pub fn logged_value(entry: &Logged) -> Option<String> {
 /// Such as "60 held out".
 pub fn logged_cases(entry: &Logged) -> Option<String> {
     Some(format!("{} {}", thousands(entry.rows?), entry.split?.side(entry.cross_validated)))
+}
+
+/// Names the versions that are listed with a figure that they never scored themselves.
+pub fn logged_folds(log: &[Logged]) -> Option<String> {
+    let pooled = log.iter().filter(|entry| entry.cross_validated).filter_map(|entry| entry.label.as_deref());
+    let names = text::line(&pooled.collect::<Vec<_>>().join(", "), 200);
+    (!names.is_empty()).then(|| {
+        format!("The figures beside {names} are cross-validated. They test the search, not the exact text that was adopted.")
+    })
 }
 
 /// One figure of several probes, such as `50.00 → ~75.00`.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What stands for the winner in a cross-validated gate, which never runs it.
-pub const FOLDS_BEST: &str = "folds' best";
+pub const CROSS_VALIDATED: &str = "cross-validated";
 
 /// The rounds in which an editor was asked.
 pub fn rounds(summary: &Summary) -> BTreeSet<u32> {
@@ -34,7 +34,7 @@ pub fn title(summary: &Summary) -> Option<String> {
 /// The name of a version's row, for the figures that a gate or a probe of the held-out cases gave.
 pub fn at_gate(label: &str, probe: &Measurement) -> String {
     match (probe.folds, probe.split) {
-        (Some(_), _) if label != "base" => FOLDS_BEST.into(),
+        (Some(_), _) if label != "base" => CROSS_VALIDATED.into(),
         (None, Part::Holdout) => format!("{label}, held out"),
         _ => format!("{label}, afresh"),
     }
@@ -174,7 +174,7 @@ pub fn comparison(look: &GateTest) -> String {
             look.label
         )
     });
-    let drafts = look.course.drafts.map(|drafts| format!("Labels: {drafts}."));
+    let drafts = look.course.drafts.map(|drafts| format!("Labels: {}.", drafts.among_tested()));
     [sentence]
         .into_iter()
         .chain(parity(look))

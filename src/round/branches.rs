@@ -71,9 +71,13 @@ impl<'a> Branches<'a> {
     pub fn decline<T>(&self, label: Label, status: ProposalStatus, reason: &str) -> Result<Option<T>> {
         let (name, reason) = (self.name(label), self.context.validator.scrub(reason));
         self.context.bench.services.progress.status(&name, &format!("no candidate: {reason}"));
-        let reason =
-            if status == ProposalStatus::Unchanged { reason } else { self.context.for_git(&reason)? };
-        self.record(&name, status, None, Some(text::line(&reason, 600))).map(|()| None)
+        let reason = text::line(&reason, 600);
+        let reason = if status == ProposalStatus::Unchanged {
+            reason
+        } else {
+            self.context.for_git(&reason, "status")?
+        };
+        self.record(&name, status, None, Some(reason)).map(|()| None)
     }
 
     pub fn note<T: Record>(&self, commit: Oid, record: impl FnOnce() -> Option<T>) -> Result<()> {

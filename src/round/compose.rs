@@ -8,7 +8,7 @@ use super::{
     search::{Measured, Search, Step},
 };
 use crate::{
-    base::Result,
+    base::{Result, text},
     config::Compose,
     git::Oid,
     harness::{diff::Edits, merge::merge},
@@ -162,6 +162,8 @@ impl Composition<'_> {
         }
         if !doubts.is_empty() && setting != Compose::Merge {
             let shown: Vec<&Measured> = self.inputs.iter().copied().chain(&probed).collect();
+            let why = text::line(&context.validator.scrub(&doubts.join("; ")), 200);
+            context.say(&format!("{}: the composer is asked because {why}", search.branches.name(label)));
             let preface = format!("You are called because {}.", doubts.join("; "));
             let evidence = evidence::of_contrasts(search, &step.parent, &shown, &preface);
             match propose::ask(search, label, &step.parent.version.harness.files, &merge.files, &evidence)
@@ -172,7 +174,11 @@ impl Composition<'_> {
                     let work = Work { reasons: format!("{}\n\n{inherited}", work.reasons), ..work };
                     result = Some(propose::commit(search, step, label, &parents, work)?);
                 }
-                Ok(_) => {}
+                Ok(_) => {
+                    let outcome = if result.is_some() { "the plain merge stands" } else { "no candidate" };
+                    let state = format!("{outcome}: the composer changed nothing");
+                    context.bench.services.progress.status(&search.branches.name(label), &state)
+                }
                 Err((status, reason)) if result.is_none() => {
                     return search.branches.decline(label, status, &reason);
                 }

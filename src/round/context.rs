@@ -76,8 +76,12 @@ impl<'a> Context<'a> {
     }
 
     /// What a commit or a note may hold of an editor's words.
-    pub(super) fn for_git(&self, said: &str) -> Result<String> {
-        if self.is_private && !said.is_empty() { private::keep(&self.history, said) } else { Ok(said.into()) }
+    pub(super) fn for_git(&self, said: &str, command: &str) -> Result<String> {
+        if self.is_private && !said.is_empty() {
+            private::keep(&self.history, said, command)
+        } else {
+            Ok(said.into())
+        }
     }
 
     pub(super) fn config(&self) -> &'a Config {

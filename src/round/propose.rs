@@ -50,7 +50,7 @@ pub fn commit(search: &Search, step: &Step, label: Label, parents: &[Oid], work:
         label: search.branches.name(label),
         base: step.parent.version.commit,
         origin: search.base.commit,
-        reasons: search.context.for_git(&work.reasons)?,
+        reasons: search.context.for_git(&work.reasons, &format!("show {}", search.branches.name(label)))?,
         used: work.used,
     };
     search.context.history.commit_candidate(&candidate, parents, &work.files)

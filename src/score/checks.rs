@@ -150,10 +150,18 @@ fn pattern(check: &Check, source: &str) -> Result<Regex> {
 }
 
 /// What is wrong with a reply by `contains`, `excludes`, `equals` or `max_chars`.
-fn flaw(check: &Check, wanted: &[String], reply: &str) -> Option<String> {
+fn flaw(check: &Check, case: &Case, reply: &str) -> Option<String> {
     let form = |text: &str| if check.match_case { text.to_owned() } else { text::fold(text) };
     let (folded, length) = (form(reply), reply.chars().count());
-    let holds = |text: &&String| folded.contains(&form(text));
+    // A row's value is a whole fact. What the config spells out may be meant as a stem.
+    let mut wanted = texts(check).flat_map(|template| {
+        let is_whole = PLACEHOLDER.is_match(template);
+        filled(template, case).into_iter().map(move |text| (text, is_whole))
+    });
+    let holds = |(text, is_whole): &(String, bool)| match is_whole {
+        true => text::holds_whole(&folded, &form(text)),
+        false => folded.contains(&form(text)),
+    };
     let is_same = |text: &String| {
         let json = |text: &str| serde_json::from_str(text).map(fields::unpacked).ok();
         form(text) == folded || json(text).is_some_and(|value| Some(value) == json(reply))
@@ -161,12 +169,15 @@ fn flaw(check: &Check, wanted: &[String], reply: &str) -> Option<String> {
     match check.max_chars {
         Some(most) => (length > most).then(|| format!("it has {length} characters, and may have {most}")),
         None if !check.contains.is_empty() => {
-            wanted.iter().find(|text| !holds(text)).map(|text| format!("it lacks {text:?}"))
+            wanted.find(|text| !holds(text)).map(|(text, _)| format!("it lacks {text:?}"))
         }
         None if !check.excludes.is_empty() => {
-            wanted.iter().find(holds).map(|text| format!("it holds {text:?}"))
+            wanted.find(holds).map(|(text, _)| format!("it holds {text:?}"))
         }
-        None => (!wanted.iter().any(is_same)).then(|| format!("it is not {:?}", wanted.join(" | "))),
+        None => {
+            let wanted: Vec<String> = wanted.map(|(text, _)| text).collect();
+            (!wanted.iter().any(is_same)).then(|| format!("it is not {:?}", wanted.join(" | ")))
+        }
     }
 }
 
@@ -246,7 +257,7 @@ impl Scorer {
                     patterns.iter().find(|it| !it.is_match(reply)).map(|it| format!("nothing matches {it}")),
                 )
             }
-            _ => by_flaw(flaw(check, &wanted, reply)),
+            _ => by_flaw(flaw(check, case, reply)),
         };
         Ok(match finding {
             Ran::Done(Some((score, _))) if check.negate => {

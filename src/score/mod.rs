@@ -26,7 +26,7 @@ pub use grade::{Fault, Grade};
 pub use judge::Ask;
 pub use paired::{Comparison, Pair, totals};
 
-pub use reply::json_in;
+pub use reply::{Reader, json_in};
 pub use scheme::Scheme;
 pub use tally::Tally;
 

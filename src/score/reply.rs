@@ -122,11 +122,8 @@ impl Reader {
 
     pub fn read(&self, reply: &str, layout: Layout) -> Result<Found, Unparsed> {
         let (mut found, json) = self.form(reply)?;
-        let said: Vec<Value> = if let Some((path, json)) = self.answer.as_ref().zip(json) {
-            let nodes: Vec<Value> = path.query(&json).into_iter().cloned().collect();
-            let is_list =
-                nodes.len() > 1 || self.lists_nothing(&json) || (self.list.is_some() && !nodes.is_empty());
-            if is_list { vec![nodes.into()] } else { nodes }
+        let said: Vec<Value> = if let Some(json) = json.filter(|_| self.answer.is_some()) {
+            self.answer_in(&json).into_iter().collect()
         } else if let Some(pattern) = &self.pattern {
             let matches = label::matches(pattern, reply);
             found.unmatched = matches.is_empty() && layout != Layout::Items;
@@ -152,6 +149,14 @@ impl Reader {
             return Err(Unparsed(Failure::NoAnswer, None));
         }
         Ok(found)
+    }
+
+    /// What `[score] answer` finds. Several values make one list.
+    pub fn answer_in(&self, json: &Value) -> Option<Value> {
+        let mut nodes: Vec<Value> = self.answer.as_ref()?.query(json).into_iter().cloned().collect();
+        let is_list =
+            nodes.len() > 1 || self.lists_nothing(json) || (self.list.is_some() && !nodes.is_empty());
+        if is_list { Some(nodes.into()) } else { nodes.pop() }
     }
 
     fn lists_nothing(&self, value: &Value) -> bool {

@@ -11,6 +11,16 @@ use crate::{
     record::{Failure, Split, Usage},
 };
 
+#[test]
+fn an_answer_that_is_no_object_is_not_blamed_on_the_json() {
+    let set = Set::new("answer = '$.queue'", [r#"{"queue": "refund"}"#]);
+    for (reply, answer) in [(r#"{"queue": "refund"}"#, "refund"), (r#"{"queue": 7}"#, "7")] {
+        let grade = set.grade(0, reply);
+        let cause = format!("the labels are objects, but the answer {answer:?} is not");
+        assert_eq!((grade.failure, grade.feedback), (Some(Failure::NoAnswer), Some(cause)));
+    }
+}
+
 /// Records with these labels, their items divided by `+`, and the scheme of a config's `[score]`.
 struct Set {
     cases: Cases,

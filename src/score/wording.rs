@@ -237,18 +237,25 @@ impl Scheme {
         let wanted = |value: &Value| {
             self.fields.knows(value) || wrapped(value).is_some() || (is_set && is_empty(value))
         };
+        let no_object = || {
+            let cause = format!("the labels are objects, but the answer {:?} is not", text::line(answer, 80));
+            Unparsed(Failure::NoAnswer, Some(cause))
+        };
         match reply::json_in(answer, wanted) {
             Ok((value, repaired)) => match wrapped(&value) {
                 Some(inner) => Ok(Read(fields::unpacked(inner), true)),
                 None if self.fields.knows(&value) || fields::is_blank(&value) || self.fields.are_calls() => {
                     Ok(Read(fields::unpacked(value), repaired))
                 }
+                None if !value.is_object() && !value.is_array() => Err(no_object()),
                 None => {
                     Err(Unparsed(Failure::NoAnswer, Some("the JSON has none of the label's fields".into())))
                 }
             },
             Err(_) if self.fields.are_calls() => Ok(Read(Value::Null, false)),
             Err(_) if label::is_nothing(answer) => Ok(Read(Value::Null, true)),
+            // The reply was JSON, or the path would have found nothing.
+            Err(_) if self.config.answer.is_some() => Err(no_object()),
             Err(unparsed) => Err(unparsed),
         }
     }

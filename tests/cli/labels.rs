@@ -155,7 +155,9 @@ fn logs_go_through_drafts_and_a_review_to_an_adoption() {
 
     let agreed = reviewed.iter().filter(|row| row["model_label"] == "urgent").count();
     project.set("editor", "command", &format!("['sh', {:?}]", project.outside("editor.sh"))).commit("Label");
-    let caveat = format!("model-labelled; a person agreed with {agreed} of {doubtful} drafts");
+    let caveat = format!(
+        "of these cases are model-labelled; in the whole data set, a person agreed with {agreed} of {doubtful} drafts"
+    );
     project.harness(&["run"]).exits(0).says("Adopted").says(&caveat);
     assert!(project.git(&["log", "-1", "--format=%B"]).replace('\n', " ").contains(&caveat));
     project.harness(&["report"]).exits(0).says("model-labelled");
@@ -239,6 +241,30 @@ fn new_logs_join_a_file_of_ones_own_and_move_no_case() {
 }
 
 #[test]
+fn a_draft_in_the_prompts_own_form_gives_its_answer_or_no_label() {
+    let project = Labelling::with(Repo::new(), |request| {
+        Response::text(match request.user().as_str() {
+            "bare" => r#"{"queue":"refund"}"#,
+            "fenced" => "```json\n{\"queue\":\"refund\"}\n```",
+            "nested" => r#"{"reason": "So.", "label": {"queue": "refund"}, "sure": true}"#,
+            "cut" => r#"{"queue":"#,
+            _ => r#"{"team":"refund"}"#,
+        })
+    });
+    project.set("editor", "command", "").set("data", "path", "'labels.jsonl'").set("score", "positive", "");
+    project.set("score", "metric", "").set("score", "answer", "'$.queue'");
+    project.harness(&[]).exits(0).says("Next: `git harness label LOGS`");
+    project.harness(&["check"]).exits(2).says("`git harness label LOGS`");
+    let label = |texts: &[&str]| {
+        let logs = langsmith(texts.iter().map(|text| text.to_string()));
+        project.write("logs.jsonl", logs).harness(&["label", "logs.jsonl"])
+    };
+    label(&["other", "cut"]).exits(2).says("none of the editor's drafts holds a label");
+    label(&["bare", "fenced", "nested", "other", "cut"]).exits(0).says("2 calls that got no draft");
+    assert_eq!(rows(&project).iter().map(|row| &row["label"]).collect::<Vec<_>>(), ["refund"; 3]);
+}
+
+#[test]
 fn a_sheet_is_read_back_whole_or_not_at_all() {
     let project = started("logs.jsonl", &langsmith([texts(11), vec!["=cmd() fire".into()]].concat()), &[]);
     project.harness(&["label", "logs.jsonl", "--sheet", "review.csv"]).exits(0).says("--read review.csv");
@@ -256,7 +282,9 @@ fn a_sheet_is_read_back_whole_or_not_at_all() {
         .write("review.csv", decided("urgnt"))
         .harness(&["label", "--read", "review.csv"])
         .exits(2)
-        .says("none of the labels");
+        .says("2 rows of review.csv cannot be read, so nothing was saved")
+        .says(": \"urgnt\" is none of the labels")
+        .says("routine, urgent");
     assert_eq!(project.read("labels.jsonl"), before);
     let read = project.write("review.csv", decided("Urgent")).json(&["label", "--read", "review.csv"]);
     assert_eq!([&read["agreed"], &read["corrected"], &read["waiting"]], [2, 2, 8]);

@@ -11,6 +11,7 @@ fn alone_it_says_where_you_stand_and_the_next_step() {
     repo.harness(&[]).exits(0).says("Next: `git harness init`");
     let lab = Labelling::new();
     lab.harness(&[]).exits(0).says("Next: `git harness check`");
+    lab.harness(&["diff"]).exits(2).says("adopted no version yet");
     lab.json(&["propose"]);
     lab.harness(&[]).exits(0).says("A run is open, and has no verdict yet").says("Next: `git harness run`");
     lab.harness(&["run"])
@@ -23,6 +24,17 @@ fn alone_it_says_where_you_stand_and_the_next_step() {
     lab.commit("Start over");
     lab.harness(&[]).says("has changed since the latest run").says("Next: `git harness probe`");
     lab.harness(&["rnu"]).exits(2).says("try '-h'");
+}
+
+#[test]
+fn a_composer_that_changes_nothing_says_so() {
+    let lab = Labelling::new();
+    lab.set("round", "compose", "'editor'")
+        .editor(r#"[ $HARNESS_ROLE = dom ] && add Rules "Urgent: flood"; echo ok"#);
+    lab.harness(&["run", "--k", "1"])
+        .exits(0)
+        .says("agg1: the composer is asked because every composition is reviewed")
+        .says("agg1: no candidate: the composer changed nothing");
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn a_near_duplicate_of_a_training_case_proves_nothing() {
         .editor(MEMORISING_EDITOR)
         .set("data", "holdout", "0.4")
         .harness(&["run", "--json"])
-        .says("near-duplicate");
+        .says("cannot judge: each has a near-duplicate among the training cases.");
     let test = &serde_json::from_str::<Value>(&output.stdout).unwrap()["holdout"];
     assert_eq!(
         (&test["fixed"], test["records"].as_u64()),

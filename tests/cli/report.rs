@@ -286,9 +286,12 @@ fn a_cross_validated_run_holds_no_case_out() {
     let text = report["markdown"].as_str().unwrap();
     assert_eq!(report["missing"], json!([]));
     assert!(!text.to_lowercase().contains("held"), "{text}");
-    let classes = ["### Cross-validated cases", "class (base → folds' best)", "| urgent | 20 | 10 |"];
+    let classes = ["### Cross-validated cases", "class (base → cross-validated)", "| urgent | 20 | 10 |"];
     holds(section(text, "Classes"), &classes);
     assert_eq!(rows(&html(&lab, &[]), "agg1", "fixed"), 20);
+    let remark = "The figures beside agg1 are cross-validated.";
+    holds(section(text, "Adopted versions"), &[remark]);
+    lab.harness(&["log"]).says(remark);
 }
 
 #[test]

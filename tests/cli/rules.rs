@@ -312,10 +312,15 @@ fn no_word_of_an_editor_that_read_private_rows_gets_into_git() {
             r#"case $HARNESS_ROLE in inv) echo "Gonzalez crashed it" >&2; exit 1 ;; dom) add Rules "Urgent: flood" ;; esac
             echo "Gonzalez reported it.""#,
         );
-        assert_eq!(lab.json(&["run", "--k", "1", "--no-adopt"])["verdict"], "review");
+        let run = lab.harness(&["run", "--k", "1", "--no-adopt"]).exits(0).says("Review dom1");
+        assert!(run.stdout.contains("Gonzalez crashed it"), "{}", run.stdout);
         let body =
             lab.harness(&["pr", "dom1", "--dry-run"]).exits(0).stdout + &lab.harness(&["report"]).stdout;
+        assert!(body.contains("git harness show dom1") && body.contains("git harness status"), "{body}");
         lab.harness(&["show", "dom1"]).says("Gonzalez reported it.");
+        lab.harness(&["status"]).says("Gonzalez crashed it");
+        let page = lab.read(lab.json(&["report", "--html"])["path"].as_str().unwrap());
+        assert!(page.contains("Gonzalez reported it.") && page.contains("Gonzalez crashed it"));
         lab.harness(&["library", "list"]).says("Gonzalez reported it").says("[private]");
         assert_eq!(lab.json(&["adopt"])["verdict"], "adopted");
         assert_eq!(lab.git(&["log", "-1", "--format=%s", "HEAD^2"]), "dom1: Edit prompt.md");

@@ -165,6 +165,40 @@ fn checks_are_weighed_or_required_and_each_has_a_figure() {
 }
 
 #[test]
+fn a_rows_value_is_not_found_inside_a_longer_word_or_number() {
+    let rows = [
+        ("20 users", "120 users, 150 days", false),
+        ("20 users", "120 users, or 20 Users.", true),
+        ("200", "1,200", false),
+        ("20", "20.5", false),
+        ("20", "It is $20.", true),
+        ("5", "-5", false),
+        ("5", "3-5", true),
+        ("cat", "category", false),
+        ("кот", "который", false),
+        ("20", "最多20个用户", true),
+        ("20", "20万", false),
+        ("二十", "一百二十", false),
+        ("北京", "在北京市", true),
+        ("서울", "서울입니다", true),
+        ("แมว", "ฉันมีแมวสองตัว", true),
+    ];
+    let checks = "[{ name = 'has', contains = '{{ label }}' }, { name = 'lacks', excludes = '{{ label }}' }, { name = 'stem', contains = 'epl' }]";
+    let project = Labelling::with(Repo::new(), |request| Response::text(format!("Reply {}", request.user())));
+    project.set("score", "answer", "").set("score", "positive", "").set("score", "metric", "'mean'");
+    project.set("score", "checks", checks).set("data", "path", "'rows.json'");
+    for is_held in [true, false] {
+        let rows = rows.iter().filter(|row| row.2 == is_held);
+        let rows: Value = rows.map(|(label, text, _)| json!({ "text": text, "label": label })).collect();
+        project.write("rows.json", rows.to_string());
+        assert_eq!(
+            project.json(&["probe", "--split", "all"])["checks"],
+            json!({ "has": f64::from(is_held), "lacks": f64::from(!is_held), "stem": 1.0 })
+        );
+    }
+}
+
+#[test]
 fn checks_need_no_labels_but_can_read_them() {
     let project = scored_by(&[(
         "checks",

@@ -50,6 +50,7 @@ fn the_log_finds_a_winner_however_it_was_merged() {
         lab.harness(&["diff", "agg1"]).exits(0).says("+Urgent: smoke");
         lab.harness(&["status"]).exits(0).says("Adopted agg1");
         lab.commit("After");
+        assert_eq!(lab.json(&["diff"]), lab.json(&["diff", "main", "agg1"]), "{merge:?}");
         assert_eq!(column(&lab, "label"), json!(["agg1", null]), "{merge:?}");
         assert_eq!(column(&lab, "comparison")[0]["new"], 1.0);
     }

@@ -19,6 +19,6 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let context = Context::new(&bench)?;
     let run = Run::open(&context, options).await?;
     run.compose().await?;
-    show(ui, &run.summary()?);
+    show(ui, &context.history, &run.summary()?);
     Ok(())
 }

@@ -43,13 +43,13 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         let probes = notes.count::<Measurement>(|header| header.split != Some(Part::Train));
         let remarks = [
             any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
+            figures::logged_folds(&log),
             any(|entry| entry.metrics.is_none())
                 .then(|| "`git harness probe COMMIT --split holdout` measures an unmeasured version.".into()),
-            log.first().filter(|newest| probes > 0 && !newest.cross_validated).map(|newest| {
+            (probes > 0 && !log.is_empty() && !any(|entry| entry.cross_validated)).then(|| {
                 format!(
-                    "The held-out cases have been consulted for {} ({} against the newest version) and in {}.",
+                    "The held-out cases have been used for {} and {}. The more you choose by them, the less they prove.",
                     text::count(looks, "verdict"),
-                    newest.looks,
                     text::count(probes, "probe")
                 )
             }),

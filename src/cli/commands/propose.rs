@@ -25,7 +25,7 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
     let run = Run::open(&context, options).await?;
     if !args.manual {
         run.propose().await?;
-        show(ui, &run.summary()?);
+        show(ui, &context.history, &run.summary()?);
         return Ok(());
     }
     let missions = run.lay_out().await?;

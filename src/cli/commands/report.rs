@@ -1,5 +1,6 @@
 use std::{
     fs,
+    io::{IsTerminal, stdout},
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -61,8 +62,15 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         (page::csv(&suspects(&services).await?), Vec::new(), json!({}))
     } else {
         let format = if html { Format::Html } else { Format::Markdown };
-        let options =
-            Options { label: args.label.as_deref(), executors: &args.executor, format, text: shown };
+        let stays_here = named.as_ref().map_or(html || stdout().is_terminal(), |file| !file.is_tracked());
+        let is_private = args.text.map_or(stays_here, |text| text != CaseText::None);
+        let options = Options {
+            label: args.label.as_deref(),
+            executors: &args.executor,
+            format,
+            text: shown,
+            is_private,
+        };
         let page = Page::gather(&services, &options).await?;
         (if html { page.html() } else { page.markdown() }, page.missing, json!(page.facts))
     };

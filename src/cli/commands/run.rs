@@ -4,7 +4,7 @@ use crate::{
     analyze::Analysis,
     base::Result,
     cli::{Ui, pull_requests::PullRequests},
-    history::{Executors, History, Mode, Summary, runs, summary},
+    history::{Executors, History, Mode, Summary, private, runs, summary},
     probe::Bench,
     proof::{Partition, Power},
     report,
@@ -122,10 +122,10 @@ pub async fn hand_in(
         sent = requests.send(context, winner.clone()).await.map(drop);
         summary.pull_request = summary::pull(&context.history, winner.commit)?;
     }
-    show(ui, &summary);
+    show(ui, &context.history, &summary);
     sent
 }
 
-pub fn show(ui: &Ui, summary: &Summary) {
-    ui.show(summary, || report::run::text(summary));
+pub fn show(ui: &Ui, history: &History, summary: &Summary) {
+    ui.show(summary, || private::recall(history, &report::run::text(summary)));
 }

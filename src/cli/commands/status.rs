@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     base::{Result, text},
     cli::Ui,
-    history::{History, Measurement, Part, Summary, runs, summary},
+    history::{History, Measurement, Part, Summary, private, runs, summary},
     record::Digest,
     report,
 };
@@ -54,7 +54,7 @@ pub async fn run(_: Args, ui: &Ui) -> Result<()> {
         run,
     };
     ui.warn_of(&notes);
-    ui.show(&status, || describe(&status));
+    ui.show(&status, || private::recall(&history, &describe(&status)));
     Ok(())
 }
 

@@ -68,6 +68,7 @@ pub fn blocks(log: &[Logged]) -> Vec<Block> {
     let parted: Vec<String> = log.iter().filter(|entry| !entry.differs_in.is_empty()).map(name).collect();
     let remarks = [
         newest.model.as_ref().map(|model| format!("The latest figure is from {model}.")),
+        figures::logged_folds(log),
         (!parted.is_empty()).then(|| {
             format!(
                 "Not comparable with the figure before it: {}. A gain is always from the gate of its own run.",

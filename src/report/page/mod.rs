@@ -31,7 +31,7 @@ pub use suspects::{csv, suspects};
 use super::{Table, figures};
 use crate::{
     base::Result,
-    history::{History, Part, Summary, Verdict, timeline},
+    history::{History, Part, Summary, Verdict, private, timeline},
     probe::{Bench, Suspects},
     services::Services,
 };
@@ -70,6 +70,8 @@ pub struct Options<'a> {
     pub executors: &'a [String],
     pub format: Format,
     pub text: CaseText,
+    /// The page is not bound for git or a forge, so it may hold what editors wrote of private cases.
+    pub is_private: bool,
 }
 
 #[derive(Serialize)]
@@ -150,7 +152,14 @@ impl Page {
         let history = History::new(&services.project);
         let mut log = timeline::log(&history, history.repo().head()?, adopted::MAX_VERSIONS)?;
         log.reverse();
-        let (start, summary, subject) = find_run(&history, options.label, log.last())?;
+        let (start, mut summary, subject) = find_run(&history, options.label, log.last())?;
+        if options.is_private {
+            let reasons = summary.versions.iter_mut().map(|version| &mut version.reasons);
+            for said in reasons.chain(summary.skipped.iter_mut().map(|skipped| &mut skipped.reason)).flatten()
+            {
+                *said = private::recall(&history, said);
+            }
+        }
         let mut source = Source::new(services, history, summary, subject)?;
         let mut missing = source.missing_records(start.as_ref())?;
         let mut found = Suspects::default();

@@ -111,7 +111,7 @@ impl<'a> Source<'a> {
     /// Whose figures a probe on a version's commit holds.
     pub fn name(&self, place: usize, probe: &Measurement) -> String {
         let is_pooled = probe.folds.is_some() && place > 0;
-        if is_pooled { run::FOLDS_BEST } else { &self.summary.versions[place].label }.into()
+        if is_pooled { run::CROSS_VALIDATED } else { &self.summary.versions[place].label }.into()
     }
 
     pub fn heading(&self, probe: &Measurement) -> &'static str {
