@@ -31,6 +31,8 @@ pub struct Columns {
     pub files: Vec<Path>,
     labels: Vec<Field>,
     form: label::Form,
+    /// The label is a function call, in a format that has no empty cells, so a null there means no call.
+    is_null_a_label: bool,
     pub id: Option<Path>,
     pub group: Option<Path>,
     pub side: Option<Path>,
@@ -118,6 +120,9 @@ impl Columns {
         Ok(Self {
             input,
             files: data.files.iter().map(|source| path("files", source)).collect::<Result<_>>()?,
+            is_null_a_label: !config.harness.functions.is_empty()
+                && labels.len() == 1
+                && table.source.format.starts_with("JSON"),
             labels,
             form: label::Form::new(config)?,
             id: optional("id", &data.id)?,
@@ -132,7 +137,10 @@ impl Columns {
         let mut cells = Vec::new();
         for field in &self.labels {
             cells.push(match field {
-                Field::Path(path) => path.read(row, true),
+                Field::Path(path) => match path.find(row, true) {
+                    Some(Value::Null) if self.is_null_a_label => "none".into(),
+                    cell => cell.unwrap_or_default(),
+                },
                 Field::Template(template) => template.render(row)?.into(),
             });
         }

@@ -78,15 +78,20 @@ impl Path {
 
     /// Its value; a list where the path goes through one. With `remove`, the row no longer holds it.
     pub fn read(&self, row: &mut Value, remove: bool) -> Value {
+        self.find(row, remove).unwrap_or_default()
+    }
+
+    /// Like `read`, but it tells a null that is written from a field that is absent.
+    pub fn find(&self, row: &mut Value, remove: bool) -> Option<Value> {
         let is_column = self.steps.len() > 1
             && row.as_object().is_some_and(|row| find_name(row.keys(), &self.whole).is_some());
         walk(row, if is_column { std::slice::from_ref(&self.whole) } else { &self.steps }, remove)
     }
 }
 
-fn walk(value: &mut Value, steps: &[String], remove: bool) -> Value {
+fn walk(value: &mut Value, steps: &[String], remove: bool) -> Option<Value> {
     let Some((step, rest)) = steps.split_first() else {
-        return if remove { value.take() } else { value.clone() };
+        return Some(if remove { value.take() } else { value.clone() });
     };
     // In a CSV file or a sheet, nested fields are JSON inside a cell.
     if let Some(Ok(nested @ (Value::Array(_) | Value::Object(_)))) = value.as_str().map(serde_json::from_str)
@@ -95,21 +100,21 @@ fn walk(value: &mut Value, steps: &[String], remove: bool) -> Value {
     }
     match value {
         Value::Object(fields) => match find_name(fields.keys(), step).cloned() {
-            Some(key) if remove && rest.is_empty() => fields.shift_remove(&key).unwrap_or_default(),
+            Some(key) if remove && rest.is_empty() => fields.shift_remove(&key),
             Some(key) => walk(&mut fields[&key], rest, remove),
-            None => Value::Null,
+            None => None,
         },
         Value::Array(items) => match step.parse::<isize>() {
             Ok(index) => {
                 let index = if index < 0 { items.len().wrapping_add_signed(index) } else { index as usize };
-                items.get_mut(index).map_or(Value::Null, |item| walk(item, rest, remove))
+                items.get_mut(index).and_then(|item| walk(item, rest, remove))
             }
-            Err(_) => items
-                .iter_mut()
-                .map(|item| walk(item, if step == "*" { rest } else { steps }, remove))
-                .collect(),
+            Err(_) => {
+                let steps = if step == "*" { rest } else { steps };
+                Some(items.iter_mut().map(|item| walk(item, steps, remove).unwrap_or_default()).collect())
+            }
         },
-        _ => Value::Null,
+        _ => None,
     }
 }
 

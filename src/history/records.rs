@@ -61,6 +61,9 @@ pub struct Measurement {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
     pub split: Part,
+    /// The split is the held-out one, but editors had seen most of its cases.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub seen: bool,
     /// Whether the figures are estimates for the whole split, from the `scored` cases.
     pub partial: bool,
     /// It fixed nothing, so it was not tried on the right cases: the figures are its best case.
@@ -130,8 +133,10 @@ fn is_zero(number: &u32) -> bool {
 }
 
 impl Measurement {
+    pub const SEEN: &str = "already seen";
+
     pub fn side(&self) -> &'static str {
-        self.split.side(self.folds.is_some())
+        if self.seen { Self::SEEN } else { self.split.side(self.folds.is_some()) }
     }
 
     pub fn value(&self) -> Option<f64> {

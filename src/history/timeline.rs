@@ -47,6 +47,9 @@ pub struct Logged {
     pub metrics: Option<BTreeMap<Metric, Option<f64>>>,
     pub split: Option<Part>,
     pub cross_validated: bool,
+    /// Editors had seen the held-out cases that it was probed on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub seen: bool,
     pub partial: bool,
     pub preference: bool,
     pub rows: Option<usize>,
@@ -126,6 +129,7 @@ pub fn log(history: &History, tip: Oid, limit: usize) -> Result<Vec<Logged>> {
             metrics: None,
             split: None,
             cross_validated: false,
+            seen: false,
             partial: false,
             preference: false,
             rows: None,
@@ -241,7 +245,7 @@ impl Logged {
         let conditions = &probe.conditions;
         (self.metric, self.metrics) = (Some(conditions.metric), Some(probe.figures.metrics.clone()));
         (self.split, self.rows) = (Some(probe.split), Some(probe.figures.rows));
-        self.cross_validated = probe.folds.is_some();
+        (self.cross_validated, self.seen) = (probe.folds.is_some(), probe.seen);
         (self.partial, self.preference) = (probe.partial, conditions.preference);
         (self.model, self.data, self.setup) =
             (Some(conditions.model.clone()), Some(conditions.data), Some(conditions.setup));
@@ -251,7 +255,7 @@ impl Logged {
         self.metric = adoption.metric.and_then(|name| Metric::named(&name));
         self.metrics = self.metric.map(|metric| BTreeMap::from([(metric, adoption.after)]));
         self.split = Some(if self.subject.contains("fitted case") { Part::Train } else { Part::Holdout });
-        self.cross_validated = adoption.proof == Some(Proof::CrossValidated);
+        (self.cross_validated, self.seen) = (adoption.proof == Some(Proof::CrossValidated), false);
         self.preference = self.subject.contains("judge's preference");
         (self.rows, self.model, self.data) = (adoption.cases, adoption.model, adoption.data);
     }

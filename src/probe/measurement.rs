@@ -52,6 +52,7 @@ pub fn measurement(
         executor: bench.executors.executor.clone(),
         trial: 0,
         folds: None,
+        seen: false,
         served_by: probe.served_by(),
         conditions: bench.conditions(),
     }

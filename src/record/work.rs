@@ -15,6 +15,11 @@ impl Work {
         self.folder.join("before")
     }
 
+    /// What a verifier that was not satisfied printed. It gives the tests away, so only the user may see it.
+    pub fn verifier_output_path(&self) -> PathBuf {
+        self.folder.join("verifier.txt")
+    }
+
     pub fn trajectory_path(&self) -> PathBuf {
         self.folder.join("trajectory.json")
     }

@@ -4,8 +4,9 @@ use super::{Context, validity};
 use crate::{
     base::{Error, Result},
     git::Oid,
-    history::{Measurement, Part, Version, runs},
+    history::{Measurement, Part, Seen, Version, runs},
     probe::{self, Probe, Reference},
+    proof::Partition,
 };
 
 /// Without a name, the working tree. Also gives the commit that the figures were noted on.
@@ -29,9 +30,10 @@ pub async fn measure(
         };
         return Err(Error::input(missing).hint("`git harness check` shows the harness and the split"));
     }
-    if named.is_none() {
-        history.project.layout.require_whole(&harness.files)?;
-    }
+    history.project.layout.require_whole(&harness.files).map_err(|error| match name {
+        Some(name) => error.hint(format!("{name} would be measured without it; name a version that has it")),
+        None => error,
+    })?;
     let committed = named.or(head.clone().filter(|head| head.harness.digest == harness.digest));
     let branches = history.branches()?;
     let candidate = committed.as_ref().filter(|version| {
@@ -58,9 +60,18 @@ pub async fn measure(
         against.as_ref().zip(base.as_ref()).map(|(head, probe)| Reference { harness: &head.harness, probe });
     let probe = bench.probe(name.unwrap_or("working tree"), &harness, &cases, reference).await?;
     let measurement = probe::measurement(bench, label, &harness, part, &probe, base.as_ref());
+    let seen = part == Part::Holdout && were_seen(context, cases.len())?;
+    let measurement = Measurement { seen, ..measurement };
     let commit = committed.as_ref().map(|version| version.commit);
     commit.map(|commit| history.note(commit, &measurement)).transpose()?;
     Ok((commit, measurement, probe))
+}
+
+/// Whether editors have seen most of the held-out cases, as they have after a cross-validated run.
+fn were_seen(context: &Context<'_>, held_out: usize) -> Result<bool> {
+    let notes = context.history.notes()?;
+    Ok(notes.all::<Seen>().next().is_some()
+        && Partition::held_out(context.bench, &notes).judges.len() * 2 < held_out)
 }
 
 /// Probes a version on a whole part of the cases, and notes the figures on its commit.

@@ -1,6 +1,6 @@
 //! An object against its label, field by field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -148,6 +148,11 @@ impl Fields {
         let mut marks = Vec::new();
         self.root.compare(expected, given, &mut marks);
         marks
+    }
+
+    /// The fields that a label has.
+    pub fn parts_of(&self, label: &Value) -> BTreeSet<Part> {
+        self.marks(label, label).iter().map(|mark| mark.part).collect()
     }
 
     /// The share that is right of each field, and their weighted mean.

@@ -214,7 +214,12 @@ impl Scheme {
     fn object(&self, label: &str, Read(given, repaired): Read<Value>) -> Item {
         let expected = label_value(label);
         let marks = self.fields.marks(&expected, &given);
-        let (shares, score) = self.fields.shares(&marks);
+        let (mut shares, score) = self.fields.shares(&marks);
+        if score < 1.0 {
+            // A field that was not asked for costs its case. A field's own figure is over the same cases for every version.
+            let asked = self.fields.parts_of(&expected);
+            shares.retain(|part, _| asked.contains(part));
+        }
         // A right answer is the label, however it was written.
         let mut item = Item::new(if score < 1.0 { given.to_string() } else { label.into() }, score, repaired);
         shares.into_iter().for_each(|(part, share)| item.tally.count_part(part, share));
@@ -261,8 +266,7 @@ impl Scheme {
             } else if self.answers == Answers::Objects {
                 let expected =
                     self.options(label).first().map(|option| label_value(option)).unwrap_or_default();
-                let (shares, _) = self.fields.shares(&self.fields.marks(&expected, &expected));
-                shares.into_keys().for_each(|part| tally.count_part(part, 0.0));
+                self.fields.parts_of(&expected).into_iter().for_each(|part| tally.count_part(part, 0.0));
             }
         }
         Grade { failure: Some(failure), feedback, tally, ..Grade::default() }

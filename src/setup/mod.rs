@@ -191,9 +191,16 @@ fn harness(draft: &mut Draft, given: &Given) -> Result<()> {
     user.extend(prompts.extract_if(.., |path| agent.is_none() && prompt::is_users(path) == Some(true)));
     let functions: Vec<String> = given.functions.iter().map(|path| draft.relative(path)).collect();
     if let Some(missing) = functions.iter().find(|path| !root.join(path).is_file()) {
-        return Err(
-            Error::input(format!("there is no file {missing}")).hint("give --functions a file that exists")
-        );
+        return Err(match missing.rsplit_once('#').filter(|(file, _)| root.join(file).is_file()) {
+            Some((file, _)) => Error::input(format!(
+                "--functions takes a whole JSON or YAML file, and not a part of {file}"
+            ))
+            .hint(
+                "move the definitions to a file such as tools.json, load it in your program, and name that",
+            ),
+            None => Error::input(format!("there is no file {missing}"))
+                .hint("give --functions a file that exists"),
+        });
     }
     for (key, paths) in [("prompt", prompts), ("user", user), ("functions", functions)] {
         draft.set_given("harness", key, Some(paths).filter(|paths| !paths.is_empty()));
@@ -248,8 +255,12 @@ fn rows(draft: &mut Draft, given: &Given, path: &str, prompt: &str, asks: bool) 
     let example = answer::Example::find(prompt);
     let label = columns::infer(draft, given, prompt, asks, &example)?;
     settle_role(draft, prompt, asks)?;
-    let cases = Cases::from_rows(&draft.config()?, prompt)?;
+    let mut cases = Cases::from_rows(&draft.config()?, prompt)?;
     functions::infer(draft, &cases)?;
+    // With functions, a null is a label too.
+    if draft.has("harness", "functions") && cases.census.unlabelled.count > 0 {
+        cases = Cases::from_rows(&draft.config()?, prompt)?;
+    }
     match &given.answer {
         Some(path) => draft.set("score", "answer", path.as_str(), ""),
         None if draft.has("harness", "functions") || draft.config()?.score.gives_scores() => {}

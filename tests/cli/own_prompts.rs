@@ -339,6 +339,35 @@ fn a_function_router() {
 }
 
 #[test]
+fn a_null_label_is_no_call_and_a_field_is_scored_where_the_label_has_it() {
+    let owner = router("Use for: money", "Use for: money, broken");
+    let repo = &owner.repo;
+    let rows = [
+        json!({ "text": "Order 7 was a pleasure", "label": null }),
+        json!({ "text": "Order 8 is empty", "label": "" }),
+        json!({ "text": "Order 9 is absent" }),
+    ];
+    repo.write("calls.jsonl", repo.read("calls.jsonl") + &rows.map(|row| format!("{row}\n")).concat());
+    repo.harness(&["check", "--no-call"]).says("2 rows left out for a missing label").says("with `none`");
+    let probed = repo.json(&["probe", "--split", "all"]);
+    assert_eq!(probed["rows"], 301);
+    assert_eq!([&probed["fields"]["arguments.order"], &probed["fields"]["name"]], [1.0, 200.0 / 301.0]);
+}
+
+#[test]
+fn functions_must_be_a_file_that_the_version_has() {
+    let repo = &router("", "").repo;
+    let tools = repo.read("tools.json");
+    repo.git(&["rm", "-qf", "tools.json"]);
+    let without = repo.commit("Drop the functions");
+    repo.write("tools.json", tools).write("tools.ts", "export const tools = [];").commit("Bring them back");
+    repo.harness(&["probe", &without]).exits(2).says("names tools.json, which this version lacks");
+    repo.git(&["rm", "-qf", ".harness.toml"]);
+    let init = ["init", "--prompt", "prompt.md", "--data", "calls.jsonl", "--functions", "tools.ts#tools"];
+    repo.harness(&init).exits(2).says("a whole JSON or YAML file");
+}
+
+#[test]
 fn only_the_descriptions_of_functions_are_editable() {
     let owner = router("\"refund\"", "\"refund_now\"");
     owner.repo.harness(&["propose"]).says("more than descriptions changed");

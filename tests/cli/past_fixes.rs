@@ -139,3 +139,21 @@ fn a_new_test_script_is_part_of_the_tests() {
     assert_eq!((&added["tests"][0], &added["to_change"][0]), (&"package.json".into(), &"number".into()));
     assert_eq!(repo.json(&["probe"])["metrics"]["mean"], 1.0);
 }
+
+#[test]
+fn editors_see_only_the_lines_that_the_agent_changed_and_only_the_user_sees_the_verifier() {
+    let editor = "{ cat; find . -type f -exec cat {} +; find \"$HARNESS_EVIDENCE\" -type f -exec cat {} +; } >> $LOG/saw";
+    let repo = Repo::of_tasks("echo '# my attempt' >> sum.sh; echo done", editor, "holdout = 0");
+    repo.write("sum.sh", "echo $(($1 - $2))\n# an earlier fix\n").commit("Add sum");
+    let test = "test $(sh sum.sh 2 3) = 5 || { echo wanted five; false; }\n";
+    let fix = repo.write("sum.sh", "echo $(($1 + $2))\n").write("tests/sum.sh", test).commit("Make sum add");
+    repo.json(&["tasks", "add", "--commit", &fix, "--test", TEST]);
+    repo.commit("Add a task");
+    repo.harness(&["propose"]);
+    let saw = repo.logged("saw");
+    assert!(saw.contains("+# my attempt"), "{saw}");
+    assert!(!saw.contains("an earlier fix") && !saw.contains("wanted five"), "{saw}");
+    let page = repo.outside("report.html");
+    repo.harness(&["report", "--html", "--output", page.to_str().unwrap()]).exits(0);
+    assert!(repo.read(&page).contains("wanted five"));
+}

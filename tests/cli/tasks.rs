@@ -183,3 +183,13 @@ fn what_an_editors_tools_leave_behind_is_no_edit() {
     assert_eq!(repo.json(&["run"])["winner"], "inv1");
     assert!(!repo.git(&["ls-files"]).contains("pycache"));
 }
+
+#[test]
+fn the_list_holds_no_task_out_of_a_cross_validated_set() {
+    for (config, side) in [("", "cross-validated"), ("holdout = 0.5", "held out")] {
+        let repo = Repo::of_tasks("", "", config);
+        ["one", "two", "three", "four", "five", "six"].iter().for_each(|name| _ = repo.task(name, "true"));
+        let listed = repo.harness(&["tasks", "list"]).exits(0).says(side).stdout;
+        assert_eq!(listed.contains("training"), side == "held out", "{listed}");
+    }
+}

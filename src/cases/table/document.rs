@@ -159,13 +159,10 @@ impl Document {
     /// `column` may be a nested field of a JSON row.
     pub fn set(&mut self, row: usize, column: &str, value: Value) -> Result<()> {
         let Revision(place, old) = self.revision(row);
+        // To a set of tags a blank cell is a label, and so is a null to function calls.
+        let value = if value.is_null() { "#N/A".into() } else { value };
         let new = match self.table.dialect.clone() {
-            // To a set of tags, a blank cell is a label.
-            Some(dialect) => dialect.with_cell(
-                &old,
-                self.position(column)?,
-                &if value.is_null() { "#N/A".into() } else { as_text(&value) },
-            ),
+            Some(dialect) => dialect.with_cell(&old, self.position(column)?, &as_text(&value)),
             None => with_field(&old, column, value),
         };
         let new = new.ok_or_else(|| self.refusal(column))?;

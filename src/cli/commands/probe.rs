@@ -134,6 +134,11 @@ fn describe(executors: &[String], by_executor: &[Vec<Probed>], is_one_each: bool
         figures::models(named[0].1.conditions.metric, rows)
     };
     let mut remarks = figures::caveats(named.iter().map(|(_, probe)| *probe));
+    if named.iter().any(|(_, probe)| probe.seen) {
+        remarks.push(
+            "Editors have seen these cases in an earlier run, so a gain on them proves nothing.".into(),
+        );
+    }
     for ((name, probe), (_, probed)) in named.iter().zip(&all).filter(|((_, it), _)| it.figures.unparsed > 0)
     {
         let without =

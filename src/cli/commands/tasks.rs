@@ -6,6 +6,9 @@ use crate::{
     base::{Error, Result, text},
     cases::tasks::{self, Fix, Trigger},
     cli::Ui,
+    history::History,
+    probe::Bench,
+    proof::Partition,
     record::Split,
     task_authoring::{import, mine, past_fix},
 };
@@ -62,6 +65,8 @@ struct Listed<'a> {
     task: &'a str,
     domain: &'a str,
     split: Split,
+    /// A run would use every task both to learn and to judge, whatever its `split`.
+    cross_validated: bool,
     verifier: bool,
     must_pass: bool,
     session: Option<&'a str>,
@@ -82,13 +87,19 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
 async fn mine(options: &mine::Options, ui: &Ui) -> Result<()> {
     let mined = mine::mine(&ui.services()?, options).await?;
     if mined.added.len() + mined.existing == 0 {
+        let hint = match mined.editor_failures {
+            0 => "a commit must change both code and tests; --test and --setup replace the inferred commands",
+            _ => {
+                "the editor wrote no instruction: check [editor], or use the commits' messages with --no-model"
+            }
+        };
         let first = mined.passed_over.first().map(|it| format!(", such as {}: {}", it.origin, it.why));
         return Err(Error::input(format!(
             "no task was found; {} passed over{}",
             mined.passed_over.len(),
             first.unwrap_or_default()
         ))
-        .hint("a commit must change both code and tests; --test and --setup replace the inferred commands"));
+        .hint(hint));
     }
     ui.show(&mined, || {
         let private = match mined.added.iter().filter(|added| added.is_private).count() {
@@ -145,13 +156,19 @@ fn import(args: Import, ui: &Ui) -> Result<()> {
 }
 
 fn list(ui: &Ui) -> Result<()> {
-    let cases = tasks::load(&ui.project()?)?;
+    let services = ui.services()?;
+    let cases = tasks::load(&services.project)?;
+    let notes = History::new(&services.project).notes()?;
+    // Tasks can be listed before they can be run.
+    let cross_validated = Bench::new(&services)
+        .is_ok_and(|bench| Partition::held_out(&bench, &notes).folds_wanted(&bench).is_some());
     let listed = cases.iter().filter_map(|case| {
         let task = case.task()?;
         Some(Listed {
             task: &task.name,
             domain: &task.domain,
             split: case.split,
+            cross_validated,
             verifier: task.verifier.is_some(),
             must_pass: task.must_pass,
             session: task.session.as_deref(),
@@ -163,7 +180,11 @@ fn list(ui: &Ui) -> Result<()> {
     let listed: Vec<_> = listed.collect();
     ui.show(&listed, || {
         let line = |task: &Listed| {
-            let side = if task.split == Split::Train { "training" } else { "held out" };
+            let side = match task.split {
+                _ if task.cross_validated => "cross-validated",
+                Split::Train => "training",
+                Split::Holdout => "held out",
+            };
             let scored = match task {
                 Listed { verifier: true, .. } => "verifier",
                 Listed { criteria: 1.., .. } => "criteria",

@@ -12,7 +12,7 @@ use prepared::Prepared;
 
 use super::verifier::{self, Verdict};
 use crate::{
-    base::{AtPath, Error, Result, blocking},
+    base::{AtPath, Error, Result, blocking, secrets},
     cases::{
         Case,
         tasks::{Fix, Placed, Start, Task, Tests},
@@ -105,10 +105,16 @@ impl<'a> Workspace<'a> {
         let (state, folder) = (self.services.project.repo.state_dir(), self.path().to_owned());
         let (before, origins, steps) = (self.settled.clone(), self.origins.clone(), trajectory.cloned());
         let work = blocking(move || keep(&state, key, &folder, &before, &origins, steps.as_ref())).await?;
-        Ok(match self.verify(trajectory).await?.map(|verdict| verdict.reward) {
+        Ok(match self.verify(trajectory).await? {
             None => Ran::Done(work),
-            Some(Ran::Done(reward)) => Ran::Done(Work { reward: Some(reward), ..work }),
-            Some(Ran::Unavailable(why)) => Ran::Unavailable(why),
+            Some(Verdict { reward: Ran::Done(reward), output }) => {
+                if reward < 1.0 && !output.trim().is_empty() {
+                    let path = work.verifier_output_path();
+                    std::fs::write(&path, secrets::redact(&output).as_bytes()).at(&path)?;
+                }
+                Ran::Done(Work { reward: Some(reward), ..work })
+            }
+            Some(Verdict { reward: Ran::Unavailable(why), .. }) => Ran::Unavailable(why),
         })
     }
 

@@ -75,7 +75,7 @@ impl Prepared {
         let top = source.clone();
         blocking(move || backdate(&top).and_then(|()| git::start_history(&top))).await?;
         if let Some(command) = &start.setup {
-            services.progress.note(&format!("setting up {name}"));
+            services.progress.note(&format!("setting up {name}: {command}"));
             set_up(project, name, command, &source).await?;
             prepared.mentions = mentions(&source, &prepared.built_at);
         }

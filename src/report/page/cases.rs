@@ -163,14 +163,17 @@ impl Reply {
         let work = attempt.work.as_ref();
         let more = [
             ("feedback", grade.feedback.clone()),
+            ("verifier's output", work.and_then(|work| text::read(&work.verifier_output_path()).ok())),
             ("reasoning", attempt.reasoning.clone()),
             ("deliverable", work.map(|work| work.deliverable_text(limit * 3 / 4))),
             ("trajectory", work.and_then(|work| work.trajectory()).map(|steps| steps.render(limit * 3 / 4))),
         ];
+        // An object or a call would only repeat the reply.
+        let is_object = |answer: &String| answer.trim_start_matches('[').starts_with('{');
         let said = match (grade.failure, &grade.answers) {
             (Some(failure), _) => failure.describe().into(),
-            (None, Some(answers)) => answers.join(", "),
-            (None, None) => format!("score {:.2}", outcome.score),
+            (None, Some(answers)) if !answers.iter().any(is_object) => answers.join(", "),
+            (None, _) => format!("score {:.2}", outcome.score),
         };
         Self {
             version: version.into(),

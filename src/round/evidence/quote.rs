@@ -83,7 +83,7 @@ fn put_files(bench: &Bench, evidence: &mut Evidence, group: &Group, cases: &[usi
         cases.iter().filter_map(|case| Some((*case, group.probe.outcomes[case].attempt.work.as_ref()?)))
     {
         let folder = folder(bench, case, group);
-        evidence.files.put(format!("{folder}/deliverable.md"), work.deliverable_text(FIELD_CHARS * 5));
+        evidence.files.put(format!("{folder}/deliverable.md"), work.changes_text(FIELD_CHARS * 5));
         if let Some(task) = bench.cases.all[case].task() {
             evidence.files.put(format!("{folder}/input.md"), task.inputs_text(FIELD_CHARS * 5));
         }
@@ -164,7 +164,7 @@ fn block(bench: &Bench, place: usize, group: &Group, limit: usize) -> String {
     block("Feedback", grade.feedback.as_deref());
     if let Some(work) = &attempt.work {
         block("What the agent did", work.trajectory().map(|trajectory| trajectory.render(limit)).as_deref());
-        block("Deliverable", Some(&work.deliverable_text(limit)));
+        block("Deliverable", Some(&work.changes_text(limit)));
         let _ =
             writeln!(text, "Harness files used: {:?}. In full: {}/", work.used, folder(bench, place, group));
     }

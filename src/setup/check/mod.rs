@@ -13,6 +13,7 @@ use crate::{
     agent,
     base::{Error, Kind, Result, text},
     cases::{Cases, Census, label},
+    config::Config,
     editor::Editor,
     executor::Executor,
     harness::{Component, Harness},
@@ -133,7 +134,7 @@ impl Report {
         call: bool,
     ) -> Result<()> {
         let config = &services.project.config;
-        self.check_data(&cases, config.data.holdout);
+        self.check_data(&cases, config);
         let Some(scorer) = self.note(Scorer::new(services, &cases)) else { return Ok(()) };
         self.score = Some(ScoreFacts {
             metric: scorer.objective(),
@@ -230,10 +231,14 @@ impl Report {
         Ok(())
     }
 
-    fn check_data(&mut self, cases: &Cases, share: f64) {
+    fn check_data(&mut self, cases: &Cases, config: &Config) {
+        let to_label = match config.harness.functions.is_empty() {
+            true => "label them, or remove them",
+            false => "label them, with `none` where no function should be called",
+        };
         let census = &cases.census;
         for (places, what, fix) in [
-            (&census.unlabelled, "left out for a missing label", "label them, or remove them"),
+            (&census.unlabelled, "left out for a missing label", to_label),
             (&census.without_input, "left out for an empty input", "fill them in, or remove them"),
             (
                 &census.duplicates,
@@ -275,7 +280,7 @@ impl Report {
                 Error::input("every case is held out, so the editors would have no evidence")
                     .hint("add cases, or lower [data] holdout"),
             );
-        } else if holdout == 0 && share == 0.0 {
+        } else if holdout == 0 && config.data.holdout == 0.0 {
             self.warn(
                 "no case is held out, so every figure is fitted to the cases that it is taken on",
                 "set [data] holdout = 0.4",

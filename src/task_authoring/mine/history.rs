@@ -5,7 +5,7 @@ use std::{cell::Cell, collections::HashSet};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::{Mined, Miner, Tried, toolchain::Toolchain, write};
+use super::{Mined, Miner, Tried, toolchain::Toolchain};
 use crate::{
     base::{Error, Kind, Result, file_name, secrets, text},
     cases::tasks::{self, Fix, Start},
@@ -87,9 +87,12 @@ impl Miner<'_> {
     }
 
     pub(super) fn setup(&self, commit: Oid) -> Result<Option<String>> {
-        match &self.options.setup {
-            Some(given) => Ok(Some(given.clone()).filter(|given| !given.is_empty())),
-            None => Toolchain::at(&self.services.project.repo, commit)?.map(|it| it.setup()).transpose(),
+        if let Some(given) = &self.options.setup {
+            return Ok(Some(given.clone()).filter(|given| !given.is_empty()));
+        }
+        match (Toolchain::at(&self.services.project.repo, commit)?, &self.options.test) {
+            (Some(toolchain), Some(test)) if !toolchain.is_needed_by(test)? => Ok(None),
+            (toolchain, _) => toolchain.map(|it| it.setup()).transpose(),
         }
     }
 
@@ -148,7 +151,7 @@ impl Miner<'_> {
             let fault = |it: &super::Written| {
                 quote(&it.instruction).map(|line| format!("it gives away this line of the fix: {line}"))
             };
-            match write(editor, &mission, fault).await? {
+            match self.write(editor, &mission, fault).await? {
                 Ok(written) => task.instruction = written.instruction,
                 Err(why) => return passed_over(why),
             }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::{Mined, Miner, Tried, Written, write};
+use super::{Mined, Miner, Tried, Written};
 use crate::{
     agent::logs::{
         self,
@@ -89,7 +89,7 @@ impl Miner<'_> {
                         it.criteria.is_empty() || it.criteria.iter().any(|text| text.trim().is_empty());
                     is_missing.then(|| "a criterion is missing".into())
                 };
-                match write(editor, &mission, fault).await? {
+                match self.write(editor, &mission, fault).await? {
                     Ok(written) => written,
                     Err(why) => return Ok(Err(why)),
                 }

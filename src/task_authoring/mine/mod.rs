@@ -5,7 +5,7 @@ mod history;
 mod logs;
 mod toolchain;
 
-use std::{path::PathBuf, rc::Rc};
+use std::{cell::Cell, path::PathBuf, rc::Rc};
 
 use futures_util::{Stream, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,8 @@ pub struct Mined {
     pub passed_over: Vec<PassedOver>,
     /// The tasks that were there before.
     pub existing: usize,
+    /// Of those passed over, the ones for which the editor gave no usable answer.
+    pub editor_failures: usize,
 }
 
 #[derive(Serialize)]
@@ -81,6 +83,7 @@ struct Miner<'a> {
     editor: Option<Editor>,
     root: PathBuf,
     existing: Vec<Task>,
+    editor_failures: Cell<usize>,
 }
 
 pub async fn mine(services: &Rc<Services>, options: &Options) -> Result<Mined> {
@@ -90,6 +93,7 @@ pub async fn mine(services: &Rc<Services>, options: &Options) -> Result<Mined> {
         editor: (!options.no_model).then(|| Editor::new(services)).transpose()?,
         root: tasks::root(&services.project)?,
         existing: existing(&services.project)?,
+        editor_failures: Cell::new(0),
     };
     let mut mined = Mined { existing: miner.existing.len(), ..Mined::default() };
     if options.from != Some(Source::History) {
@@ -98,7 +102,7 @@ pub async fn mine(services: &Rc<Services>, options: &Options) -> Result<Mined> {
     if options.from != Some(Source::Logs) {
         miner.mine_history(&mut mined).await?;
     }
-    Ok(mined)
+    Ok(Mined { editor_failures: miner.editor_failures.get(), ..mined })
 }
 
 /// An editor's answer.
@@ -146,31 +150,34 @@ impl Miner<'_> {
         }
         Ok(())
     }
-}
 
-/// The editor's task, or why there is none. An answer that has a `fault` goes back once.
-async fn write(
-    editor: &Editor,
-    mission: &str,
-    fault: impl Fn(&Written) -> Option<String>,
-) -> Result<Result<Written, String>> {
-    let none = Files::default();
-    let job = Job { role: Role::Analyze, mission, files: &none, evidence: &none, salt: "" };
-    let check = async |edit: &Edit| {
-        let answer =
-            json_in(&edit.said, |value| value["instruction"].is_string() || value["skip"].is_string());
-        let answer = answer.ok().map(|(value, _)| value).unwrap_or_default();
-        if let Some(why) = answer["skip"].as_str().filter(|why| !why.is_empty()) {
-            return Ok(Ok(Err(format!("the editor sees no task in it: {why}"))));
-        }
-        Ok(match Written::deserialize(answer).ok().filter(|it| !it.instruction.trim().is_empty()) {
-            None => Err("it does not end with the JSON object".to_owned().into()),
-            Some(written) => fault(&written).map_or(Ok(Ok(written)), |fault| Err(fault.into())),
-        })
-    };
-    Ok(match editor.ask_until_accepted(job, 1, check).await? {
-        Answer::Accepted(written) => written,
-        Answer::Refused(why) => Err(format!("the editor's answer was refused twice: {why}")),
-        Answer::Failed(why) => Err(format!("the editor failed: {why}")),
-    })
+    /// The editor's task, or why there is none. An answer that has a `fault` goes back once.
+    async fn write(
+        &self,
+        editor: &Editor,
+        mission: &str,
+        fault: impl Fn(&Written) -> Option<String>,
+    ) -> Result<Result<Written, String>> {
+        let none = Files::default();
+        let job = Job { role: Role::Analyze, mission, files: &none, evidence: &none, salt: "" };
+        let check = async |edit: &Edit| {
+            let answer =
+                json_in(&edit.said, |value| value["instruction"].is_string() || value["skip"].is_string());
+            let answer = answer.ok().map(|(value, _)| value).unwrap_or_default();
+            if let Some(why) = answer["skip"].as_str().filter(|why| !why.is_empty()) {
+                return Ok(Ok(Err(format!("the editor sees no task in it: {why}"))));
+            }
+            Ok(match Written::deserialize(answer).ok().filter(|it| !it.instruction.trim().is_empty()) {
+                None => Err("it does not end with the JSON object".to_owned().into()),
+                Some(written) => fault(&written).map_or(Ok(Ok(written)), |fault| Err(fault.into())),
+            })
+        };
+        let why = match editor.ask_until_accepted(job, 1, check).await? {
+            Answer::Accepted(written) => return Ok(written),
+            Answer::Refused(why) => format!("the editor's answer was refused twice: {why}"),
+            Answer::Failed(why) => format!("the editor failed: {why}"),
+        };
+        self.editor_failures.set(self.editor_failures.get() + 1);
+        Ok(Err(why))
+    }
 }

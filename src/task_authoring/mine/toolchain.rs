@@ -48,6 +48,29 @@ impl<'a> Toolchain<'a> {
         Ok(self.repo.file_at(self.commit, path)?.map(|file| file.text().into_owned()))
     }
 
+    /// Whether the user's own `test` command may need the set-up. It does not if the project depends on nothing.
+    pub fn is_needed_by(&self, test: &str) -> Result<bool> {
+        Ok(match self.language {
+            Language::Python => {
+                let mut is_needed = test.contains(".venv") || lists_dependencies(&self.pyproject()?.into());
+                for path in REQUIREMENTS.iter().chain(&["setup.py", "setup.cfg"]) {
+                    is_needed |= self.text(path)?.is_some();
+                }
+                is_needed
+            }
+            Language::Node => {
+                let package = self.text("package.json")?.unwrap_or_default().to_lowercase();
+                package.contains("dependencies") || package.contains("workspaces")
+            }
+            // The build is kept.
+            Language::Rust => true,
+        })
+    }
+
+    fn pyproject(&self) -> Result<toml::Table> {
+        Ok(self.text("pyproject.toml")?.and_then(|text| text.parse().ok()).unwrap_or_default())
+    }
+
     /// It installs into the folder, since nothing else is kept. Node packages' install scripts are off: those of
     /// old releases often call hosts that are gone, and tests seldom need them.
     pub fn setup(&self) -> Result<String> {
@@ -66,8 +89,7 @@ impl<'a> Toolchain<'a> {
     }
 
     fn python_setup(&self) -> Result<String> {
-        let pyproject: toml::Table =
-            self.text("pyproject.toml")?.and_then(|text| text.parse().ok()).unwrap_or_default();
+        let pyproject = self.pyproject()?;
         let mut packages = vec!["pytest".to_owned()];
         let groups = pyproject.get("dependency-groups");
         let group = TEST_GROUPS.iter().find_map(|name| groups?.get(name)?.as_array());
@@ -109,6 +131,14 @@ impl<'a> Toolchain<'a> {
             Language::Rust => Some("CARGO_HOME=$PWD/target/cargo-home cargo test --workspace".into()),
         })
     }
+}
+
+/// Under any of the keys that the standards, Poetry and uv have for them.
+fn lists_dependencies(pyproject: &toml::Value) -> bool {
+    pyproject.as_table().into_iter().flatten().any(|(key, value)| {
+        (key.contains("dependenc") && !value.as_array().is_some_and(Vec::is_empty))
+            || lists_dependencies(value)
+    })
 }
 
 fn quote(word: &str) -> Option<String> {

@@ -77,6 +77,23 @@ fn infers_how_a_python_project_is_set_up_and_tested() {
     );
 }
 
+#[test]
+fn installs_nothing_for_a_given_test_without_dependencies_and_names_the_way_round_an_editor() {
+    let repo = Repo::of_tasks("", "echo No.", "holdout = 0");
+    repo.write("pyproject.toml", "[project]\nname = 'one'\ndependencies = []").commit("Start a package");
+    repo.write("one.py", "1").write("tests/test_one.py", "grep 1 one.py").commit("Add one");
+    let mine = ["tasks", "mine", "--test", "sh tests/test_one.py"];
+    repo.harness(&mine).exits(2).says("refused twice").says("with --no-model");
+    repo.json(&[&mine[..], &["--no-model"]].concat());
+    assert!(!repo.read("tasks/add-one/task.toml").contains("setup"));
+
+    repo.script(repo.outside("bin/python3"), "mkdir -p .venv/bin; cp $0 .venv/bin/python; true");
+    repo.write("pyproject.toml", "[project]\ndependencies = ['six']").commit("Depend on six");
+    repo.write("one.py", "2").write("tests/test_one.py", "grep 2 one.py").commit("Add two");
+    let output = with_own_tools(&repo).harness(&[&mine[..], &["--no-model"]].concat());
+    output.exits(0).says("setting up add-two: python3 -m venv .venv");
+}
+
 /// With the stand-ins in `bin/` beside the repo first on the path, so that nothing is downloaded.
 fn with_own_tools(repo: &Repo) -> Repo {
     let path = repo.run("sh", &["-c", "echo $PATH"]).stdout;
