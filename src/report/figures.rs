@@ -51,7 +51,8 @@ pub fn logged_value(entry: &Logged) -> Option<String> {
 
 /// Such as "60 held out".
 pub fn logged_cases(entry: &Logged) -> Option<String> {
-    Some(format!("{} {}", thousands(entry.rows?), entry.split?.side(entry.cross_validated)))
+    let side = if entry.seen { Measurement::SEEN } else { entry.split?.side(entry.cross_validated) };
+    Some(format!("{} {side}", thousands(entry.rows?)))
 }
 
 /// Names the versions that are listed with a figure that they never scored themselves.

@@ -10,9 +10,12 @@ pub fn power(power: &Power) -> Vec<String> {
         None => format!("A gain is judged on {cases} that no editor sees."),
     };
     let likely = match power.likely_gain {
-        Some(gain) => format!("One of {:.1} points is found four times in five.", gain * 100.0),
+        Some(gain) => format!("A gain of {:.1} points is found four times in five.", gain * 100.0),
         None => {
-            format!("That is too few to find one reliably: at least {} must be fixed.", power.fewest_changes)
+            format!(
+                "That is too few to find a gain reliably: at least {} must be fixed.",
+                power.fewest_changes
+            )
         }
     };
     let chance =

@@ -53,6 +53,14 @@ fn a_small_set_is_cross_validated_and_says_so_everywhere() {
     assert_eq!(lab.git(&["branch", "--format=%(refname:short)"]), "harness/dom1\nmain");
     let test = &lab.json(&["status"])["run"]["holdout"];
     assert_eq!([&test["fixed"], &test["broken"], &test["repeats"]], [10, 0, 1]);
+
+    lab.write("prompt.md", lab.read("prompt.md") + "Be brief.\n").commit("Edit by hand");
+    lab.harness(&["log"]).says("probe COMMIT --split all");
+    lab.harness(&["probe", "--split", "holdout"]).exits(0).says("Editors have seen these cases");
+    for command in ["log", "status"] {
+        let told = lab.harness(&[command]).says("already seen").stdout;
+        assert!(!told.contains("held out") && !told.contains("held-out"), "{told}");
+    }
 }
 
 /// The editors' calls, as `fold1/dom1`, and the verdict's test.

@@ -41,12 +41,16 @@ pub async fn run(args: Args, ui: &Ui) -> Result<()> {
         let any = |test: fn(&Logged) -> bool| log.iter().any(test);
         let looks = notes.all::<GateTest>().filter(|noted| !noted.record.fitted).count();
         let probes = notes.count::<Measurement>(|header| header.split != Some(Part::Train));
+        // After a cross-validated run, editors have seen every case.
+        let holds_out = !any(|entry| entry.seen)
+            && notes.all::<GateTest>().last().is_none_or(|noted| noted.record.folds.is_none());
+        let split = if holds_out { "holdout" } else { "all" };
         let remarks = [
             any(|entry| entry.partial).then(|| "~ estimated from a part of the cases.".into()),
             figures::logged_folds(&log),
             any(|entry| entry.metrics.is_none())
-                .then(|| "`git harness probe COMMIT --split holdout` measures an unmeasured version.".into()),
-            (probes > 0 && !log.is_empty() && !any(|entry| entry.cross_validated)).then(|| {
+                .then(|| format!("`git harness probe COMMIT --split {split}` measures an unmeasured version.")),
+            (holds_out && probes > 0 && !log.is_empty() && !any(|entry| entry.cross_validated)).then(|| {
                 format!(
                     "The held-out cases have been used for {} and {}. The more you choose by them, the less they prove.",
                     text::count(looks, "verdict"),

@@ -69,7 +69,7 @@ fn describe(status: &Status) -> String {
         let Some((probe, value)) = probe.as_ref().and_then(|probe| Some((probe, probe.show_value()?))) else {
             continue;
         };
-        let name = if probe.folds.is_some() { probe.side() } else { name };
+        let name = if probe.folds.is_some() || probe.seen { probe.side() } else { name };
         let kind = probe.conditions.metric_name();
         let _ = writeln!(
             text,
