@@ -5,6 +5,7 @@ pub mod archive;
 mod candidate;
 pub mod checkout;
 mod label;
+pub mod lock;
 mod message;
 mod notes;
 pub mod private;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Decision, GateTest, History, Logged, Measurement, Message, Noted, Parity, Part, Proposal, ProposalStatus,
-    Pull, RunState, Stop, Verdict, Version, adoption, archive, runs, timeline,
+    Pull, RunState, Stop, Verdict, Version, adoption, archive, lock, runs, timeline,
 };
 use crate::{
     base::Result,
@@ -40,6 +40,9 @@ pub struct Summary {
     /// The editors that gave no candidate.
     pub skipped: Vec<Proposal>,
     pub spent: BTreeMap<Account, Spent>,
+    /// The process that is working on it now, for one who looks on.
+    #[serde(skip)]
+    pub at_work: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -91,6 +94,7 @@ pub fn of_run(history: &History, run: &RunState) -> Result<Summary> {
 /// The same, but a winner that waited is adopted if plain git or a forge has merged it since.
 pub fn today(history: &History, run: &RunState) -> Result<Summary> {
     let (mut summary, repo) = (of_run(history, run)?, history.repo());
+    summary.at_work = summary.verdict.is_none().then(|| lock::holder(repo)).flatten();
     let waits = matches!(summary.verdict, Some(Verdict::Review | Verdict::Inconclusive))
         && !repo.branch().is_some_and(|branch| branch.starts_with(&history.branch_name("")));
     if let Some(close) = run.decision.as_ref().filter(|_| waits) {

@@ -223,6 +223,9 @@ pub fn verdict(summary: &Summary) -> Option<String> {
 }
 
 pub fn next_step(summary: &Summary) -> String {
+    if let Some(holder) = &summary.at_work {
+        return format!("wait, since it is running now: {holder}.");
+    }
     let winner = summary.winner.as_deref().unwrap_or_default();
     let approve = if summary.needs_approval.is_empty() { "" } else { " --approve" };
     if let Some(pull) = summary.pull_request.as_ref().filter(|_| summary.verdict == Some(Verdict::Review)) {

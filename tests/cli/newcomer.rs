@@ -38,6 +38,19 @@ fn a_composer_that_changes_nothing_says_so() {
 }
 
 #[test]
+fn a_run_at_work_is_not_offered_to_be_continued() {
+    let lab = Labelling::new();
+    // An editor looks on from within the run.
+    let (seen, dir) = (lab.outside("seen"), &lab.dir);
+    let look = format!("cd {dir:?}; {BINARY:?} status; {BINARY:?}");
+    lab.set("sandbox", "enabled", "false")
+        .editor(&format!("[ $HARNESS_ROLE = dom ] && ({look}) > {seen:?}; echo ok"));
+    lab.harness(&["run", "--k", "1"]).exits(0);
+    let seen = lab.read(seen);
+    assert_eq!(seen.matches("it is running now: `git harness run`, process ").count(), 2, "{seen}");
+}
+
+#[test]
 fn init_names_the_command_that_gets_an_agent_its_tasks() {
     let repo = Repo::new();
     let init = || repo.harness(&["init", "--agent", "claude", "--force"]).exits(0);
