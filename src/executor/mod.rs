@@ -38,7 +38,7 @@ pub type Attempts<'a> = LocalBoxStream<'a, Result<(usize, Ran<Attempt>)>>;
 
 /// Each kind keeps its own attempts in the cache, under a key that covers all that it is given.
 pub enum Executor {
-    Model(ModelExecutor),
+    Model(Box<ModelExecutor>),
     Command(Box<CommandExecutor>),
     Agent(Box<AgentExecutor>),
     Harbor(Box<HarborExecutor>),
@@ -57,7 +57,7 @@ impl Executor {
             return Ok(Self::Agent(Box::new(AgentExecutor::new(services, agent, runner)?)));
         }
         if runner.is_plain_model() {
-            return Ok(Self::Model(ModelExecutor::new(services, runner)?));
+            return Ok(Self::Model(Box::new(ModelExecutor::new(services, runner)?)));
         }
         Err(Error::input(format!("{FILE_NAME}: [executor] has no model, agent or command"))
             .hint(r#"add one, such as model = "openai/NAME""#))

@@ -265,6 +265,9 @@ pub fn next_step(summary: &Summary) -> String {
         Some(Verdict::Kept) if summary.parity.is_some() => {
             "stay with the present model, or try another with --executor. `git harness report` sets them side by side.".into()
         }
+        Some(Verdict::Kept) if summary.holdout.as_ref().is_some_and(gains_a_little) => {
+            format!("add cases, or `git harness adopt {winner}{approve}` takes its small gain unproven.")
+        }
         Some(Verdict::Kept) => {
             "`git harness analyze` shows what still fails; `git harness run --k 2` searches wider.".into()
         }
@@ -305,4 +308,8 @@ pub fn text(summary: &Summary) -> String {
         let _ = writeln!(text, "\n{}", paragraph.join("\n"));
     }
     text
+}
+
+fn gains_a_little(test: &GateTest) -> bool {
+    test.comparison.gain > Some(0.0) && test.broken_guards.is_empty() && test.course.must_pass_failed == 0
 }

@@ -13,7 +13,7 @@ use crate::{
 pub async fn measure(
     context: &Context<'_>,
     name: Option<&str>,
-    part: Part,
+    mut part: Part,
 ) -> Result<(Option<Oid>, Measurement, Probe)> {
     let (history, bench) = (&context.history, context.bench);
     let head = history.repo().resolve("HEAD").map(|head| history.version("base", head)).transpose()?;
@@ -21,7 +21,7 @@ pub async fn measure(
     let harness = named
         .as_ref()
         .map_or_else(|| history.project.working_harness(), |named| Ok(named.harness.clone()))?;
-    let cases = bench.part(part);
+    let mut cases = bench.part(part);
     if harness.files.is_empty() || cases.is_empty() {
         let missing = if cases.is_empty() {
             "this split has no case"
@@ -45,7 +45,12 @@ pub async fn measure(
     });
     if let Some(candidate) = candidate {
         validity::require(context, candidate).await?;
-        if let Some(run) = runs::of_candidate(history, candidate)?.filter(|run| run.decision.is_none()) {
+        let run = runs::of_candidate(history, candidate)?;
+        // In a cross-validated run, every case is a training case.
+        if part == Part::Train && run.as_ref().is_some_and(|run| run.start.folds.is_some()) {
+            (part, cases) = (Part::All, bench.part(Part::All));
+        }
+        if let Some(run) = run.filter(|run| run.decision.is_none()) {
             bench.services.models.meter.open_run(run.start.run)?;
         }
     }

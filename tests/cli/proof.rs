@@ -92,6 +92,13 @@ fn a_small_gain_takes_every_fold() {
 }
 
 #[test]
+fn a_gain_below_min_gain_is_kept_out_until_the_named_command_takes_it() {
+    let lab = project(1, 150, |call| call.prompt.contains("HELPS") || call.case != 7);
+    lab.editor(ABLE_EDITOR).harness(&["run"]).says("below min_gain").says("`git harness adopt dom1` takes");
+    assert_eq!(lab.json(&["adopt", "dom1"])["verdict"], "adopted");
+}
+
+#[test]
 fn a_budget_too_small_for_folds_keeps_the_split() {
     let lab = project(1, 400, |call| call.prompt.contains("HELPS") || call.case % 3 != 0);
     let run = lab.editor(ABLE_EDITOR).set("budget", "calls", "1000").json(&["run"]);
@@ -102,6 +109,7 @@ fn a_budget_too_small_for_folds_keeps_the_split() {
 fn no_fold_vouches_for_a_persons_edit() {
     let lab = project(1, 40, |call| call.prompt.contains("HELPS") || call.case % 4 != 0);
     lab.editor(ABLE_EDITOR).harness(&["propose"]).exits(0);
+    assert_eq!(lab.json(&["probe", "dom1"])["rows"], 40);
     lab.git(&["switch", "-q", "harness/dom1"]);
     lab.write("prompt.md", &(lab.read("prompt.md") + "Be brief.\n"));
     lab.git(&["commit", "-qam", "Be brief"]);
