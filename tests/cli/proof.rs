@@ -93,8 +93,12 @@ fn a_small_gain_takes_every_fold() {
 
 #[test]
 fn a_gain_below_min_gain_is_kept_out_until_the_named_command_takes_it() {
-    let lab = project(1, 150, |call| call.prompt.contains("HELPS") || call.case != 7);
-    lab.editor(ABLE_EDITOR).harness(&["run"]).says("below min_gain").says("`git harness adopt dom1` takes");
+    let lab = project(1, 40, |call| call.prompt.contains("HELPS") || call.case % 7 != 0);
+    lab.editor(ABLE_EDITOR)
+        .set("adopt", "min_gain", "0.2")
+        .harness(&["run"])
+        .says("below min_gain")
+        .says("`git harness adopt dom1` takes");
     assert_eq!(lab.json(&["adopt", "dom1"])["verdict"], "adopted");
 }
 
