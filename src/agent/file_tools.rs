@@ -69,6 +69,13 @@ impl FileTools {
         Ok(path)
     }
 
+    /// A link is deleted itself, and not what it leads to.
+    fn delete(&self, name: &str) -> Result<String> {
+        let (folder, file) =
+            name.rsplit_once('/').map_or((".", name), |(folder, file)| (&name[..=folder.len()], file));
+        fs::remove_file(self.writable(folder)?.join(file)).at(name).map(|()| format!("Deleted {name}."))
+    }
+
     fn folders(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.root].into_iter().chain(self.read_only.iter().map(|(_, folder)| folder))
     }
@@ -175,10 +182,7 @@ impl FileTools {
             "search" => self.search(required("pattern")?, optional("path")),
             "replace" => self.replace(required("path")?, required("old")?, required("new")?),
             "create" => self.create(required("path")?, required("new")?),
-            "delete" => {
-                let name = required("path")?;
-                fs::remove_file(self.writable(name)?).at(name).map(|()| format!("Deleted {name}."))
-            }
+            "delete" => self.delete(required("path")?),
             other => Err(Error::input(format!("There is no tool named {other}."))),
         }
     }
@@ -270,6 +274,20 @@ mod tests {
         assert_eq!(patch("a\r\n", "", "b").unwrap(), "a\r\nb\r\n");
         assert_eq!(patch("a", "", "b").unwrap(), "a\nb");
         assert!(patch("aaa", "aa", "b").is_err() && patch("a", "b", "c").is_err());
+    }
+
+    #[test]
+    fn deleting_a_link_spares_its_target_and_nothing_outside_is_deleted() {
+        let outer = tempfile::tempdir().unwrap();
+        let root = outer.path().join("root");
+        fs::create_dir(&root).unwrap();
+        let (target, outside) = (root.join("AGENTS.md"), outer.path().join("secret"));
+        [&target, &outside].iter().for_each(|file| fs::write(file, "x").unwrap());
+        std::os::unix::fs::symlink("AGENTS.md", root.join("CLAUDE.md")).unwrap();
+        let tools = FileTools::new(&root).unwrap();
+        tools.delete("CLAUDE.md").unwrap();
+        assert!(["../secret", outside.to_str().unwrap()].iter().all(|name| tools.delete(name).is_err()));
+        assert!(target.exists() && outside.exists() && !root.join("CLAUDE.md").exists());
     }
 
     #[test]

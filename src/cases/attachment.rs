@@ -108,9 +108,7 @@ impl Attachment {
 
     pub async fn upload(&self) -> Result<Upload> {
         let file = self.clone();
-        let encoded =
-            tokio::task::spawn_blocking(move || file.bytes().map(|bytes| BASE64_STANDARD.encode(bytes)));
-        let base64 = encoded.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+        let base64 = crate::base::blocking(move || Ok(BASE64_STANDARD.encode(file.bytes()?))).await?;
         Ok(Upload { base64: base64.into(), ..self.outline() })
     }
 }

@@ -172,9 +172,10 @@ impl Columns {
     /// Takes the mark out of the row, since it hints at the label.
     pub fn take_must_pass(&self, row: &mut Value) -> Result<bool, String> {
         let Some(column) = &self.must_pass else { return Ok(false) };
-        match label::key(&as_text(&column.read(row, true))).as_str() {
+        let written = as_text(&column.read(row, true)).to_string();
+        match label::key(&written).as_str() {
             "x" | "✓" => Ok(true),
-            blank if label::is_missing(blank) => Ok(false),
+            blank if label::is_missing(blank) || label::is_missing(&written) => Ok(false),
             cell => label::truth(cell).ok_or_else(|| {
                 format!("{} is {:?}, which is neither yes nor no", column.whole, text::line(cell, 40))
             }),

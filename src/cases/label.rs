@@ -81,19 +81,28 @@ fn has_decimal_comma(bare: &str) -> bool {
     })
 }
 
-/// Beside `37,25`, the label `1.200` is twelve hundred and `1,250` is one and a quarter.
-fn settle_marks(cases: &mut [Case]) {
+/// Whether the labels are numbers in which a comma comes before the fraction, as in `37,25`.
+pub fn have_decimal_commas(cases: &[Case]) -> bool {
     let labels = || cases.iter().flat_map(|case| &case.expected);
     let fits = |label: &String| {
         let bare = bare_number(label);
         number(label).is_some() && is_grouped(bare.split(',').next().unwrap_or(&bare), '.')
     };
-    if !labels().all(fits) || !labels().any(|label| has_decimal_comma(&bare_number(label))) {
-        return;
-    }
-    for label in cases.iter_mut().flat_map(|case| &mut case.expected) {
-        if label.contains(['.', ',']) && !has_decimal_comma(&bare_number(label)) {
-            *label = bare_number(label).replace('.', "").replace(',', ".");
+    labels().all(fits) && labels().any(|label| has_decimal_comma(&bare_number(label)))
+}
+
+/// Among such labels, `1.200` is twelve hundred and `1,250` is one and a quarter. `None` if `written` needs no such help.
+pub fn beside_decimal_commas(written: &str) -> Option<String> {
+    let bare = bare_number(written);
+    let is_unclear = written.contains(['.', ',']) && !has_decimal_comma(&bare);
+    let is_unclear = is_unclear && is_grouped(bare.split(',').next()?, '.');
+    is_unclear.then(|| bare.replace('.', "").replace(',', "."))
+}
+
+fn settle_marks(cases: &mut [Case]) {
+    if have_decimal_commas(cases) {
+        for label in cases.iter_mut().flat_map(|case| &mut case.expected) {
+            beside_decimal_commas(label).into_iter().for_each(|plain| *label = plain);
         }
     }
 }

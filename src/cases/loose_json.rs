@@ -11,7 +11,7 @@ use crate::base::regex;
 /// A string, a comment, a bare word or any other character, after white space.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"(?s)\A\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”|(?://|#)[^\n]*|/\*.*?\*/|[^\s\[\]{},:，："'/]+|.)"#,
+        r#"(?s)\A\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|“[^”]*”|(?://|#[ ])[^\n]*|/\*.*?\*/|[^\s\[\]{},:，："'/]+|.)"#,
     )
 });
 
@@ -57,7 +57,11 @@ pub fn leading(text: &str) -> Result<(Value, usize), Broken> {
                 json += if json.ends_with('"') && token.starts_with('\'') { "," } else { "" };
                 json += &string(token).ok_or(Broken::Invalid)?;
             }
-            _ if token.starts_with('#') || (token.starts_with('/') && token.len() > 1) => {}
+            // An address or a ticket's number in brackets is no comment.
+            _ if token.starts_with("//") && json.ends_with(':') && found.as_str() == token => {
+                return Err(Broken::Invalid);
+            }
+            _ if token.starts_with("# ") || (token.starts_with('/') && token.len() > 1) => {}
             _ if rest.trim_start().starts_with(':') => json += &Value::from(token).to_string(),
             "null" | "None" | "nan" | "NaN" => json += "null",
             "true" | "True" => json += "true",

@@ -91,7 +91,11 @@ impl Config {
         }
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             // The parser quotes the line, and a key pasted there may be of no shape that we know.
-            let error = error.to_string();
+            let mut error = error.to_string();
+            if error.lines().any(quotes_key) {
+                error =
+                    crate::base::regex(r#"string "(?:[^"\\]|\\.)*""#).replace_all(&error, "a string").into();
+            }
             let lines =
                 error.lines().filter(|line| !quotes_key(line)).map(|line| crate::base::text::clip(line, 600));
             Error::input(format!("{FILE_NAME}: {}", lines.collect::<Vec<_>>().join("\n")))

@@ -90,6 +90,8 @@ fn paragraphs(xml: &str) -> Extracted {
         match reader.read_event()? {
             Event::Eof => return Ok(out),
             Event::Start(tag) => match tag.local_name().as_ref() {
+                // A second copy of a text box, and the old place of moved text.
+                "Fallback" | "moveFrom" => reader.read_to_end(tag.name()).map(|_| ())?,
                 "t" => in_text = true,
                 "tc" => in_cell = true,
                 "br" => out.push('\n'),

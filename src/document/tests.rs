@@ -18,7 +18,8 @@ fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
 }
 
 fn docx() -> Vec<u8> {
-    let body = "<w:p><w:r><w:t>R&amp;D </w:t></w:r><w:del><w:delText>old</w:delText></w:del><w:t>报告</w:t></w:p>\
+    let body = "<w:p><w:r><w:t>R&amp;D </w:t></w:r><w:del><w:delText>old</w:delText></w:del><w:t>报告</w:t>\
+                    <w:moveFrom><w:t>moved</w:t></w:moveFrom><mc:Fallback><w:t>报告</w:t></mc:Fallback></w:p>\
                     <w:tbl><w:tr><w:tc><w:p><w:t>a</w:t></w:p></w:tc><w:tc><w:p><w:t>b</w:t></w:p></w:tc></w:tr></w:tbl>";
     zipped(&[("word/document.xml", body)])
 }

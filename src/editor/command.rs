@@ -6,6 +6,7 @@ use backon::{ExponentialBuilder, Retryable};
 
 use super::{EVIDENCE, Ended, Job, JobFolders};
 use crate::{
+    agent::DEFAULT_TIMEOUT,
     base::{AtPath, Error, Result},
     model::Account,
     process::{self, End, Program, Sandbox},
@@ -15,7 +16,6 @@ use crate::{
 
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(300)).with_max_times(2);
-const DEFAULT_TIMEOUT: f64 = 1800.0;
 
 pub struct CommandEditor {
     services: Rc<Services>,

@@ -107,7 +107,13 @@ fn telling_cases(bench: &Bench, base: &Probe, candidate: &Probe) -> Vec<Vec<usiz
 pub fn jittered(bench: &Bench, harness: &Harness, lines: usize) -> Harness {
     let mut files = harness.files.clone();
     let always_on = bench.project().layout.always_on_files(&harness.files);
-    let mut texts = always_on.into_iter().filter_map(|(path, file)| Some((path, file, file.as_str()?)));
+    let markdown = harness
+        .files
+        .iter()
+        .map(|(path, file)| (path.as_str(), file))
+        .filter(|(path, _)| path.ends_with(".md"));
+    let mut texts =
+        always_on.into_iter().chain(markdown).filter_map(|(path, file)| Some((path, file, file.as_str()?)));
     if let Some((path, file, text)) = texts.next() {
         // Not at the very end if it can be helped, since providers strip that.
         let inner = text.trim_end();

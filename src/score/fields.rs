@@ -305,6 +305,7 @@ impl Shape {
 }
 
 pub fn is_within(label: f64, given: f64, tolerance: Option<f64>) -> bool {
-    // The second term forgives only what binary fractions get wrong: 0.4 - 0.3 is above 0.1.
-    (label - given).abs() <= tolerance.unwrap_or(0.0) + given.abs() * 4.0 * f64::EPSILON
+    // Rounding forgives only what binary fractions get wrong: 0.4 - 0.3 is above 0.1.
+    let rounding = (given.abs() * 4.0 * f64::EPSILON).min(0.001);
+    (label - given).abs() <= tolerance.unwrap_or(0.0) + rounding
 }

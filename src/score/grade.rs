@@ -159,8 +159,12 @@ impl Scheme {
             Answers::Numbers => {
                 let Read(given, repaired) =
                     self.number_in(answer).ok_or_else(|| refuse(Failure::NoAnswer, "a number"))?;
-                let right = label::number(label)
-                    .is_some_and(|label| fields::is_within(label, given, self.config.tolerance));
+                // A model may write `1.200` as the labels do, or as JSON does.
+                let as_labels = label::beside_decimal_commas(answer).filter(|_| self.has_decimal_commas);
+                let readings = [given].into_iter().chain(as_labels.as_deref().and_then(label::number));
+                let right = label::number(label).is_some_and(|label| {
+                    readings.clone().any(|given| fields::is_within(label, given, self.config.tolerance))
+                });
                 Item::new(
                     if repaired { given.to_string() } else { answer.into() },
                     f64::from(right),

@@ -147,10 +147,7 @@ impl Judge {
                 for (at, file) in files.iter().enumerate() {
                     request.messages.insert(at, Message::File(file.upload().await?));
                 }
-                Ok(match model.ask(&request, salt).await? {
-                    Ran::Done(reply) => Ran::Done(reply.text),
-                    Ran::Unavailable(why) => Ran::Unavailable(why),
-                })
+                Ok(model.ask(&request, salt).await?.map(|reply| reply.text))
             }
             (None, Some(ask)) => {
                 let _turn = self.asking.acquire().await;

@@ -183,12 +183,9 @@ impl Scorer {
             Ok(found) => found,
             Err(unparsed) => return Ok(Ran::Done(self.unparsed(case, attempt, unparsed))),
         };
-        let scored = |score, feedback| Ran::Done(Grade { feedback, ..self.scored(attempt, score, false) });
+        let scored = |(score, feedback)| Grade { feedback, ..self.scored(attempt, score, false) };
         let by_task = async |judge| match case.task() {
-            Some(task) => Ok(match task::grade(task, attempt, judge).await? {
-                Ran::Done((score, feedback)) => scored(score, feedback),
-                Ran::Unavailable(why) => Ran::Unavailable(why),
-            }),
+            Some(task) => Ok(task::grade(task, attempt, judge).await?.map(scored)),
             None => unreachable!("the cases are all rows or all tasks"),
         };
         let opinion = match &self.grader {
@@ -210,12 +207,9 @@ impl Scorer {
             }
             Grader::Preference(judge) => {
                 return Ok(match reference {
-                    None => scored(0.5, None),
-                    Some(reference) if reference.failure.is_some() => scored(1.0, None),
-                    Some(reference) => match judge.prefer(case, attempt, reference).await? {
-                        Ran::Done((score, reasons)) => scored(score, reasons),
-                        Ran::Unavailable(why) => Ran::Unavailable(why),
-                    },
+                    None => Ran::Done(scored((0.5, None))),
+                    Some(reference) if reference.failure.is_some() => Ran::Done(scored((1.0, None))),
+                    Some(reference) => judge.prefer(case, attempt, reference).await?.map(scored),
                 });
             }
         };

@@ -31,6 +31,7 @@ pub struct Scheme {
     /// By the key of a class's name.
     positions: HashMap<String, Class>,
     pub(super) wording: Wording,
+    pub(super) has_decimal_commas: bool,
     pub(super) fields: Fields,
     /// None where every tag is.
     pub(super) positive: Vec<Class>,
@@ -161,6 +162,7 @@ impl Scheme {
             answers,
             rare: vec![false; classes.len()],
             wording: Wording::new(&classes, score),
+            has_decimal_commas: label::have_decimal_commas(&cases.all),
             classes,
             positions,
             fields,

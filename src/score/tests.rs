@@ -21,6 +21,27 @@ fn an_answer_that_is_no_object_is_not_blamed_on_the_json() {
     }
 }
 
+#[test]
+fn a_number_is_right_only_if_it_is_the_label() {
+    let score = |labels: &[&str], reply| Set::new("", labels).grade(0, reply).score;
+    let (long, commas) = (["1234567890123456", "7"], ["1.200", "37,25"]);
+    assert_eq!([score(&["18", "7"], "36/2"), score(&["18", "7"], "1/0")], [1.0, 0.0]);
+    assert_eq!([score(&long, long[0]), score(&long, "1234567890123457")], [1.0, 0.0]);
+    assert_eq!(["1.200", "1200", "1,2"].map(|reply| score(&commas, reply)), [1.0, 1.0, 0.0]);
+    assert_eq!(score(&["1200", "37.25"], "1.200"), 0.0);
+    let stars = ["3", "1", "2", "4", "5"].repeat(2);
+    assert_eq!([score(&stars, "3/5"), score(&stars, "3/3")], [1.0, 0.0]);
+}
+
+#[test]
+fn brackets_in_prose_do_not_hide_the_answer_after_them() {
+    let set = Set::new("answer = '$.label'", ["bug", "idea", "bug", "idea"]);
+    for before in ["Duplicate of [#123].", "See [https://example.com/a]."] {
+        assert_eq!(set.grade(0, &format!(r#"{before} {{"label": "bug"}}"#)).score, 1.0, "{before}");
+    }
+    assert_eq!(set.grade(0, "{'label': 'bug' # clearly\n}").score, 1.0);
+}
+
 /// Records with these labels, their items divided by `+`, and the scheme of a config's `[score]`.
 struct Set {
     cases: Cases,

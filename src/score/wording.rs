@@ -109,7 +109,8 @@ impl Scheme {
         // "4/5" and "4 out of 5", where 5 is the top of the scale.
         let rating = || {
             let (stars, top) = words.split_once('/').or_else(|| words.split_once(" out of "))?;
-            let is_top = label::number(stars)? <= label::number(top)? && self.class(top).is_some();
+            let highest = self.classes.iter().filter_map(|class| label::number(class)).reduce(f64::max);
+            let is_top = label::number(top)? == highest?;
             self.class(stars).filter(|_| is_top && self.classes.len() > 2)
         };
         self.class(wording.mapped(words))
@@ -133,7 +134,9 @@ impl Scheme {
             return Some(Read(number, false));
         }
         let meaning = |words: &str| match words.split_once('/') {
-            Some((above, below)) => Some(label::number(above)? / label::number(below)?),
+            Some((above, below)) => {
+                Some(label::number(above)? / label::number(below)?).filter(|ratio| ratio.is_finite())
+            }
             None => label::number(words),
         };
         let vocabulary = Vocabulary { meaning: &meaning, longest: NUMBER_TOKENS, kind: Kind::Numbers };

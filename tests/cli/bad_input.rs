@@ -100,6 +100,9 @@ fn keys_and_control_characters_are_not_printed() {
     lab.set("executor", "api_key", r#""of-no-known-shape""#);
     let text = printed(&["status", "--json"], 2);
     assert!(text.contains("api_key_env") && !text.contains("of-no-known-shape"), "{text}");
+    lab.set("executor", "api_key", "").set("executor", "headers", r#""x-api-key: of-no-known-shape""#);
+    let text = printed(&["status"], 2);
+    assert!(text.contains("a string") && !text.contains("of-no-known-shape"), "{text}");
 }
 
 #[test]

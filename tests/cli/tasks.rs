@@ -39,6 +39,20 @@ fn a_verifier_passes_by_status_or_writes_a_reward() {
 }
 
 #[test]
+fn a_must_pass_task_refuses_a_change_that_gains_on_the_others() {
+    let run = |must_pass: bool| {
+        let repo = Repo::of_tasks(AGENT, EDITOR, "holdout = 0");
+        repo.task("one", SHOUTED)
+            .task("two", SHOUTED)
+            .task("three", SHOUTED)
+            .task("quiet", "grep -q quiet out.txt");
+        repo.write("tasks/quiet/task.toml", format!("[metadata]\nmust_pass = {must_pass}\n")).commit("Tasks");
+        repo.json(&["run", "--k", "1"])["verdict"].clone()
+    };
+    assert_eq!([run(false), run(true)], ["adopted", "kept"]);
+}
+
+#[test]
 fn a_verifier_that_fails_itself_is_unavailable_and_not_zero() {
     for (test, why) in [
         ("exit 75", "reported an outage"),

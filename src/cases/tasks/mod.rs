@@ -343,9 +343,9 @@ impl Task {
             id,
             key,
             split: Split::Train,
+            must_pass: self.must_pass,
             input: Input::Task(Box::new(self)),
             expected: Vec::new(),
-            must_pass: false,
         })
     }
 }

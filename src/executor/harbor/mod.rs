@@ -185,7 +185,9 @@ impl HarborExecutor {
     /// What the agent would not load from its working directory by itself, to follow the task's instruction.
     fn guidance(&self, harness: &Harness) -> String {
         let own: &[&str] = match self.config.agent.as_str() {
-            "claude-code" => &["CLAUDE.md", ".claude/rules", ".claude/skills"],
+            "claude-code" => {
+                &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules", ".claude/skills"]
+            }
             "codex" => &["AGENTS.md", ".agents/skills", ".codex/skills"],
             "opencode" => &["AGENTS.md", ".opencode/skills", ".agents/skills", ".claude/skills"],
             _ => &[],
