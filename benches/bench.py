@@ -102,7 +102,7 @@ def beside_peers(args, *flags):
 
 
 def probe(args):
-    """A probe of 3,000 rows without latency (target: ≥ 15× DSPy, ≤ 60 MB)."""
+    """A probe of 3,000 rows without latency (target: ≥ 25× DSPy, ≤ 60 MB)."""
     for workers in (8, 32):
         beside_peers(args, f"--workers={workers}")
 

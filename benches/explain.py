@@ -100,7 +100,7 @@ def trim_scattered(lab_folder, seeds):
 
 
 def suspects(lab_folder, seeds):
-    """3% of the labels flipped, then two rounds."""
+    """3% of the labels flipped, then two runs."""
     Lab, _ = load(lab_folder)
     runs = []
     for seed in seeds:

@@ -116,8 +116,8 @@ def long_history(folder, size):
     project.config["adopt"] = {"min_gain": 0}
     project.start()
     for _ in range(size):
-        project.time("harness run")
-    return project, ["run"]
+        project.time("harness run --k 1")
+    return project, ["run --k 1"]
 
 
 def many_files(folder, size):
